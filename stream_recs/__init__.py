@@ -1,0 +1,1 @@
+"""A streaming recommender: Kafka in, Redis out, no tuning."""

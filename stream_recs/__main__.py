@@ -1,0 +1,4 @@
+from stream_recs.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="stream-recs")

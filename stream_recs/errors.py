@@ -1,0 +1,25 @@
+"""What can go wrong, each with a message fit to show a user on one line."""
+
+
+class StreamRecsError(Exception):
+    """The base of every error that stream-recs raises on purpose."""
+
+
+class BadInput(StreamRecsError, ValueError):
+    """A setting, an option or a file makes no sense."""
+
+
+class Unavailable(StreamRecsError):
+    """A server is down, full or refusing. The same call may work later."""
+
+
+class Incompatible(StreamRecsError, ValueError):
+    """The server, or the state stored in it, cannot be used with these settings."""
+
+
+class OffsetsMoved(StreamRecsError):
+    """A batch does not start where Redis says its source stands. None of it was learned."""
+
+    def __init__(self, stored: dict[str, int]) -> None:
+        super().__init__(f"the stored offsets are {stored}; read on from there")
+        self.stored = stored

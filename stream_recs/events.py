@@ -1,0 +1,109 @@
+"""The events that producers send, and the form that each field must have."""
+
+import re
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field, GetPydanticSchema
+from pydantic_core import core_schema as schema
+
+MAX_ID_BYTES = 256
+MAX_TAGS = 64
+MAX_TITLE_LENGTH = 1024
+
+# As seconds this is the year 5138 and as milliseconds 1973, so no real time is ambiguous.
+MILLISECONDS_FROM = 1e11
+TIME_FORMS = "epoch seconds or milliseconds, or ISO 8601 such as 2020-10-05T03:31:00Z"
+
+
+def epoch_seconds(moment: Any) -> float:
+    """Read any accepted spelling of a time.
+
+    >>> epoch_seconds("2020-10-05T03:31:00"), epoch_seconds(1601868660000)
+    (1601868660.0, 1601868660.0)
+    """
+    if isinstance(moment, str):
+        moment = float(moment) if re.fullmatch(r"\d+(\.\d+)?", moment) else datetime.fromisoformat(moment)
+    if isinstance(moment, datetime):
+        moment = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    if isinstance(moment, bool) or not isinstance(moment, int | float) or not 0 <= moment < MILLISECONDS_FROM * 1000:
+        raise ValueError(TIME_FORMS)
+    return moment / 1000 if moment >= MILLISECONDS_FROM else float(moment)
+
+
+def _short_enough(text: str) -> str:
+    if len(text.encode()) > MAX_ID_BYTES:
+        raise ValueError("too long")
+    return text
+
+
+def _digits(number: Any) -> str:
+    if isinstance(number, bool) or not hasattr(number, "__index__"):
+        raise ValueError("not an integer")
+    return _short_enough(str(number.__index__()))
+
+
+def _first_of(*forms: schema.CoreSchema, expected: str) -> GetPydanticSchema:
+    """Accept the first form that fits. The usual one goes first and never calls into Python."""
+    union = schema.union_schema(
+        list(forms), mode="left_to_right", custom_error_type="form", custom_error_message=f"must be {expected}"
+    )
+    return GetPydanticSchema(lambda _type, _handler: union)
+
+
+Id = Annotated[
+    str,
+    _first_of(
+        schema.str_schema(strict=True, min_length=1, max_length=MAX_ID_BYTES // 4),
+        schema.no_info_after_validator_function(_short_enough, schema.str_schema(strict=True, min_length=1)),
+        schema.no_info_before_validator_function(_digits, schema.any_schema()),
+        expected=f"an integer, or text of 1 to {MAX_ID_BYTES} bytes",
+    ),
+]
+Time = Annotated[
+    float,
+    _first_of(
+        schema.float_schema(strict=True, ge=0, lt=MILLISECONDS_FROM, allow_inf_nan=False),
+        schema.no_info_before_validator_function(epoch_seconds, schema.any_schema()),
+        expected=TIME_FORMS,
+    ),
+]
+Number = Annotated[
+    float,
+    _first_of(
+        schema.float_schema(strict=True, allow_inf_nan=False),
+        schema.chain_schema([schema.str_schema(strict=True), schema.float_schema(allow_inf_nan=False)]),
+        expected="a finite number",
+    ),
+]
+
+
+def _within_boost_range(boost: float) -> float:
+    if not 0 <= boost <= 1000:
+        raise ValueError("must be from 0 to 1000")
+    return boost
+
+
+class Event(BaseModel):
+    """Something a user did, or `unrate`, `forget` or `merge`."""
+
+    user: Id | None = Field(None, validation_alias=AliasChoices("user", "user_id"))
+    item: Id | None = Field(None, validation_alias=AliasChoices("item", "item_id"))
+    kind: str | None = None
+    rating: Number | None = None
+    ts: Time | None = Field(None, validation_alias=AliasChoices("ts", "timestamp"))
+    id: Id | None = None
+    into: Id | None = None
+
+
+class ItemEvent(Event):
+    """A change to the catalogue. A field left out keeps its value, and null clears it."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    kind: str | None = "item"
+    title: str | None = Field(None, max_length=MAX_TITLE_LENGTH)
+    tags: list[Id] | None = Field(None, max_length=MAX_TAGS)
+    hidden: bool | None = None
+    expires: Time | None = None
+    boost: Annotated[Number, AfterValidator(_within_boost_range)] | None = None

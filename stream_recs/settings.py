@@ -1,0 +1,132 @@
+"""Every setting: a keyword in Python, and `STREAM_RECS_<NAME>` in the environment."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+
+from stream_recs.errors import BadInput, Incompatible
+
+Model = Literal[
+    "blend",
+    "user-pearson",
+    "user-euclidean",
+    "item-pearson",
+    "item-euclidean",
+    "co-occurrence",
+    "lfm",
+    "trending",
+    "popular",
+]
+Metric = Literal["blend", "pearson", "euclidean", "cosine", "co-occurrence"]
+Topic = Literal["ratings", "clicks", "items", "dead-letters"]
+
+KIND_WEIGHTS = {"view": 0.5, "click": 1.0, "like": 2.0, "cart": 3.0, "purchase": 5.0}
+UNWEIGHTED_KINDS = ("rating", "dislike", "unrate", "forget", "merge", "item")
+RATING_LIMIT = 1000
+
+# Saved at the first write, because stored state is only right under these values.
+SHAPING = (
+    "rating_min",
+    "rating_max",
+    "kind_weights",
+    "model",
+    "similarity",
+    "factors",
+    "negative_ratio",
+    "retention_days",
+    "seed",
+)
+
+TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="STREAM_RECS_", env_ignore_empty=True, extra="forbid", frozen=True, allow_inf_nan=False
+    )
+
+    redis_url: str | None = Field(None, repr=False)
+    namespace: str = Field("recs", pattern=r"^[A-Za-z0-9_-]{1,64}$")
+
+    rating_min: float = Field(0, ge=-RATING_LIMIT, le=RATING_LIMIT)
+    rating_max: float = Field(5, ge=-RATING_LIMIT, le=RATING_LIMIT)
+    kind_weights: dict[str, Annotated[float, Field(ge=0.001, le=1000)]] = KIND_WEIGHTS
+    model: Model = "blend"
+    similarity: Metric = "blend"
+    shrink: float = Field(10, ge=0)
+    factors: int = Field(32, ge=2, le=256)
+    negative_ratio: float = Field(1, gt=0, le=20)
+    retention_days: float = Field(90, gt=0)
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    kafka: str | None = None
+    kafka_group: str | None = None
+    kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    kafka_username: str | None = None
+    kafka_password: SecretStr | None = None
+    kafka_ca_file: Path | None = None
+    kafka_cert_file: Path | None = None
+    kafka_key_file: Path | None = None
+    kafka_session_timeout: float = Field(10, gt=0)
+    partitions: int = Field(6, ge=1, le=1000)
+    ratings_topic: TopicName | None = None
+    clicks_topic: TopicName | None = None
+    items_topic: TopicName | None = None
+    dead_letters_topic: TopicName | None = None
+    stall_timeout: float = Field(120, gt=0)
+    metrics_port: int | None = Field(None, ge=1, le=65535)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    api_key: SecretStr | None = None
+    read_key: SecretStr | None = None
+
+    @field_validator("kind_weights")
+    @classmethod
+    def _add_to_the_defaults(cls, weights: dict[str, float]) -> dict[str, float]:
+        if taken := weights.keys() & set(UNWEIGHTED_KINDS):
+            raise ValueError(f"{', '.join(sorted(taken))} cannot be given a weight")
+        return KIND_WEIGHTS | weights
+
+    @model_validator(mode="after")
+    def _scale_has_a_width(self) -> Self:
+        if self.rating_min >= self.rating_max:
+            raise ValueError("rating_min must be below rating_max")
+        return self
+
+    def topic(self, role: Topic) -> str:
+        return getattr(self, f"{role.replace('-', '_')}_topic") or f"{self.namespace}.{role}"
+
+    def shaping(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in SHAPING}
+
+    def adopt(self, stored: dict[str, Any]) -> Self:
+        """These settings with the namespace's saved values, unless one was set to something else."""
+        for name, value in stored.items():
+            if name in self.model_fields_set and getattr(self, name) != value:
+                raise Incompatible(
+                    f"namespace {self.namespace!r} was built with {name}={value}, not {getattr(self, name)}: "
+                    "leave the setting out, or rebuild in a new namespace with `stream-recs replay` or `load`"
+                )
+        return self.model_copy(update=stored)
+
+
+def read_settings(**given: Any) -> Settings:
+    """Settings from the keywords that are not None, then the environment, then the defaults."""
+    try:
+        return Settings(**{name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        raise BadInput(f"bad setting: {explain(error)}") from None
+    except SettingsError as error:
+        raise BadInput(f"bad setting: {error}; it must be JSON") from None
+
+
+def explain(error: ValidationError) -> str:
+    """Pydantic's findings on one line, without the input, which may be a secret."""
+    return "; ".join(
+        ": ".join([*map(str, found["loc"][:1]), found["msg"].removeprefix("Value error, ")])
+        for found in error.errors(include_url=False, include_input=False)[:3]
+    )

@@ -1,0 +1,1 @@
+"""Keys, encodings and Lua: the only package that talks to Redis."""
