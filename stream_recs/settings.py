@@ -25,6 +25,7 @@ Topic = Literal["ratings", "clicks", "items", "dead-letters"]
 KIND_WEIGHTS = {"view": 0.5, "click": 1.0, "like": 2.0, "cart": 3.0, "purchase": 5.0}
 UNWEIGHTED_KINDS = ("rating", "dislike", "unrate", "forget", "merge", "item")
 RATING_LIMIT = 1000
+VISIT = 1800  # a pause of this many seconds ends a visit
 
 # Saved at the first write, because stored state is only right under these values.
 SHAPING = (
@@ -57,6 +58,7 @@ class Settings(BaseSettings):
     similarity: Metric = "blend"
     shrink: float = Field(10, ge=0)
     factors: int = Field(32, ge=2, le=256)
+    lfm_popularity: bool = True
     negative_ratio: float = Field(1, gt=0, le=20)
     retention_days: float = Field(90, gt=0)
     seed: int = Field(0, ge=0, lt=2**32)

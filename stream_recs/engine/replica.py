@@ -1,0 +1,103 @@
+"""A writer's copy of the item models: the snapshot in Redis, with the journal played over it.
+
+Every writer plays the same entries in the same order with the same seed, so all copies agree.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from stream_recs.engine.entry import ITEM, Entry, decode
+from stream_recs.engine.interactions import as_touches
+from stream_recs.engine.registry import Registry
+from stream_recs.models import profiles
+from stream_recs.models.arrays import RATING_UNIT, STEP, TOUCH, TRAIL, Array, starts_of
+from stream_recs.models.ensemble import Ensemble
+from stream_recs.models.state import NEIGHBOUR, PEARSON_NEIGHBOURS
+from stream_recs.settings import Settings
+from stream_recs.store import encoding, journal
+from stream_recs.store.connection import Store
+from stream_recs.store.turn import Head
+
+
+class Replica:
+    """The registry follows each entry at once. The models follow in `train`, which need not hold up other writers."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.scale = profiles.Scale(round(settings.rating_min * RATING_UNIT), round(settings.rating_max * RATING_UNIT))
+        self.registry = Registry()
+        self.models = Ensemble(settings.factors, settings.negative_ratio, settings.seed)
+        self.foreign_commits = 0
+        self._untrained: deque[tuple[int, Entry]] = deque()
+        self._priors: Array | None = None
+
+    def accept(self, entry: Entry) -> None:
+        self.registry.apply(entry)
+        self._untrained.append((self.registry.commit, entry))
+
+    def follow(self, store: Store, head: Head) -> bool:
+        """Accept other writers' entries up to `head`. False if the journal does not lead there from here."""
+        for entry in map(decode, journal.entries(store, self.registry.commit, head.commit)):
+            if entry.parent != self.registry.token:
+                return False
+            self.accept(entry)
+            self.foreign_commits += bool(entry.runs or entry.erased or entry.items)
+        return self.registry.token == head.token
+
+    def train(self) -> None:
+        models = self.models
+        while self._untrained:
+            commit, entry = self._untrained.popleft()
+            self._priors = None
+            models.grow(models.items + len(entry.names))
+            for trail, steps in entry.runs:
+                models.learn(np.frombuffer(trail, TRAIL), np.frombuffer(steps, STEP), commit)
+            for trail in entry.erased:
+                models.unlearn(np.frombuffer(trail, TRAIL), commit)
+            items = np.frombuffer(entry.items, ITEM)
+            models.state.popularity.users[items["item"]] = items["users"]
+            models.state.changed[items["item"]] = commit
+            models.drop_neighbours(np.array(entry.idle, np.int64))
+            if entry.pearson:
+                rated = np.frombuffer(entry.pearson[0], np.int64)
+                models.state.pearson[rated] = np.frombuffer(entry.pearson[1], NEIGHBOUR).reshape(-1, PEARSON_NEIGHBOURS)
+                models.state.changed[rated] = commit
+
+    def priors(self) -> Array:
+        if self._priors is None:
+            promoted = [item for item, boost in self.registry.boosts.items() if boost > 1 and item < self.models.items]
+            self._priors = self.models.priors(np.array(promoted, np.int64))
+        return self._priors
+
+    def trail_of(self, touches: Array) -> Array:
+        return profiles.trail_of(touches.copy(), self.scale)
+
+    def after_clicks(self, touches: Array, names: Sequence[str]) -> Array:
+        """A profile as it would be after clicks, now, on those of these items that exist."""
+        items = [self.registry.numbers[name] for name in names if name in self.registry.numbers]
+        n, now = len(items), self.registry.clock
+        clicks = as_touches(["click"] * n, items, [None] * n, [now] * n, self.settings.kind_weights)
+        return profiles.fold(
+            *encoding.joined([touches.tobytes()], TOUCH), clicks, np.zeros(n, np.int64), self.scale
+        ).touches
+
+    def blend_lists(self, touches: Array, starts: Array) -> list[bytes]:
+        picks, lengths = self.models.blend_lists(self.trail_of(touches), starts, self.priors())
+        return encoding.user_lists(touches, starts, encoding.blend_entries(picks), lengths)
+
+    def snapshot(self) -> list[memoryview]:
+        """The number of arrays, their sizes, then the arrays."""
+        self.train()
+        arrays = [*self.registry.arrays(), *self.models.arrays()]
+        sizes = np.array([len(arrays), *(array.nbytes for array in arrays)], np.int64)
+        return [array.reshape(-1).view(np.uint8).data for array in (sizes, *arrays)]
+
+    def restore(self, snapshot: bytearray) -> None:
+        count = int(np.frombuffer(snapshot, np.int64, 1)[0])
+        bounds = starts_of(np.frombuffer(snapshot, np.int64, count, 8)) + 8 * (count + 1)
+        buffers = (memoryview(snapshot)[start:stop] for start, stop in pairwise(bounds.tolist()))
+        self.registry.restore(buffers)
+        self.models.restore(buffers, len(self.registry.names))

@@ -1,0 +1,171 @@
+"""Learns from the stream how much to trust each signal.
+
+An item's score is a weighted sum of its signals, and the softmax of the scores is the chance that it comes next.
+A sample of events is predicted before being learned, and each moves the weights by one online Newton step.
+Users in mid-visit, returning users and strangers have weights of their own, and so have the factors standing alone.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_recs.models import evidence as personal
+from stream_recs.models import factors as lfm
+from stream_recs.models import popularity as popular
+from stream_recs.models.arrays import Array
+from stream_recs.models.evidence import MAX_CANDIDATES, Evidence
+from stream_recs.models.kernel import F32, kernel, part, uniform
+from stream_recs.models.state import State
+from stream_recs.settings import VISIT
+
+SIGNALS = personal.SIGNALS + popular.SIGNALS
+PERSONAL, SIGNAL_COUNT = len(personal.SIGNALS), len(SIGNALS)
+AUDIENCES = ("visiting", "returning", "stranger")
+VISITING, RETURNING, STRANGER, FACTORS_ALONE = range(4)
+
+EAGER_SAMPLES = 1500  # an audience's first events are all sampled, and later ones ever more rarely,
+RAREST_SAMPLING = 0.01  # down to this share
+HOT_RIVALS, ANY_RIVALS = 128, 64  # draws that stand in for the items that the history does not lead to
+DOUBT = 0.02  # the variance of each weight before any evidence
+DRIFT = 3e-5  # how fast that doubt returns, so that the weights follow a changing stream
+
+RECORD = np.dtype([("events", "<i8"), ("samples", "<i8"), ("loss", "<f8"), ("hit_rate", "<f8")])
+
+
+class Blend(NamedTuple):
+    weights: Array  # [audience, signal]
+    doubt: Array  # [audience, signal, signal] their covariance
+    record: Array  # [audience] RECORD
+
+
+class Workings(NamedTuple):
+    """Scratch space for one sample."""
+
+    features: Array  # [popularity signal, candidate]
+    stands_for: Array  # [candidate] how many items of the catalogue
+    chances: Array  # [candidate]
+    gradient: Array  # [signal]
+    step: Array  # [signal]
+
+
+def untrained() -> Blend:
+    weights = np.zeros((4, SIGNAL_COUNT))
+    weights[:, PERSONAL:] = 0.12
+    weights[:, -1] = 0.03
+    weights[VISITING, :PERSONAL], weights[RETURNING, :PERSONAL], weights[FACTORS_ALONE, personal.LFM] = 0.3, 0.2, 1
+    return Blend(weights, np.tile(DOUBT * np.eye(SIGNAL_COUNT), (4, 1, 1)), np.zeros(4, RECORD))
+
+
+def scratch() -> Workings:
+    features = np.zeros((SIGNAL_COUNT - PERSONAL, MAX_CANDIDATES), F32)
+    candidates, signals = np.zeros((2, MAX_CANDIDATES), F32), np.zeros((2, SIGNAL_COUNT))
+    return Workings(features, *candidates, *signals)
+
+
+@kernel
+def priors(blend: Blend, popularity: popular.Popularity, items: int, work: Workings) -> Array:
+    """[audience, item] The part of each score that popularity gives."""
+    scores, numbers = np.zeros((len(blend.weights), items), F32), np.arange(items).astype(np.int32)
+    for first in range(0, items, 1024):
+        some = numbers[first : first + 1024]
+        popular.describe(popularity, some, work.features)
+        for audience in range(len(scores)):
+            add_scores(scores[audience, first : first + 1024], work.features, blend.weights[audience, PERSONAL:])
+    return scores
+
+
+@part
+def add_scores(scores: Array, features: Array, weights: Array) -> None:
+    for signal in range(len(weights)):
+        weight, row = F32(weights[signal]), features[signal]
+        for place in range(len(scores)):
+            scores[place] += weight * row[place]
+
+
+@part
+def consider(
+    blend: Blend, state: State, trail: Array, step: Any, items: int, evidence: Evidence, work: Workings
+) -> None:
+    """Now and then, predict the step's item from what came before it, and learn from the miss."""
+    earlier = trail[step["start"] : step["earlier"]]
+    audience = STRANGER if len(earlier) == 0 else VISITING if step["pause"] < VISIT else RETURNING
+    record, target = blend.record[audience], trail[step["at"]]["item"]
+    record["events"] += 1
+    if uniform(state.dice) > max(EAGER_SAMPLES / record["events"], RAREST_SAMPLING):
+        return
+    if state.popularity.users[target] == 0 or state.popularity.totals[0]["votes"] == 0:
+        return  # no list could have held it
+
+    history = personal.recall(evidence, earlier, personal.RECALLED, -1)
+    known = personal.gather(evidence, state, earlier, history)
+    place, size = personal.enlist(evidence, target, known)
+    work.stands_for[:size] = 1
+    size = _draw_rivals(state, items, size, evidence, work)
+    for signal in range(PERSONAL):
+        evidence.features[signal, known:size] = 0
+    for k in range(step["start"], step["at"]):
+        if evidence.place[trail[k]["item"]] and trail[k]["item"] != target:
+            work.stands_for[evidence.place[trail[k]["item"]] - 1] = 0
+    popular.describe(state.popularity, evidence.items[:size], work.features)
+    _learn(blend, audience, place, size, evidence, work)
+
+    if len(history):
+        for signal in range(PERSONAL):
+            evidence.features[signal, :size] = 0
+        for k in range(size):
+            evidence.features[personal.LFM, k] = lfm.preference(state.factors, evidence.items[k])
+        _learn(blend, FACTORS_ALONE, place, size, evidence, work)
+    personal.clear(evidence, size)
+
+
+@part
+def _draw_rivals(state: State, items: int, size: int, evidence: Evidence, work: Workings) -> int:
+    """Add drawn candidates, each standing for the inverse of its chance to be drawn."""
+    popularity, known = state.popularity, size
+    recent = min(popularity.totals[0]["votes"], popular.RECENT)
+    for draw in range(HOT_RIVALS + ANY_RIVALS):
+        item = popular.hot_item(popularity, state.dice) if draw < HOT_RIVALS else int(uniform(state.dice) * items)
+        if popularity.users[item] > 0 and evidence.place[item] == 0:
+            _, size = personal.enlist(evidence, item, size)
+    for place in range(known, size):
+        expected = HOT_RIVALS * popularity.recent_votes[evidence.items[place]] / recent + ANY_RIVALS / items
+        work.stands_for[place] = 1 / (1 - np.exp(-expected))
+    return size
+
+
+@part
+def _learn(blend: Blend, audience: int, target: int, size: int, evidence: Evidence, work: Workings) -> None:
+    weights, chances = blend.weights[audience], work.chances[:size]
+    chances[:] = 0
+    add_scores(chances, evidence.features, weights[:PERSONAL])
+    add_scores(chances, work.features, weights[PERSONAL:])
+    own, ahead, total = chances[target], 0.0, 0.0
+    for place in range(size):
+        ahead += work.stands_for[place] * (chances[place] > own)
+        chances[place] = work.stands_for[place] * np.exp(min(max(chances[place] - own, F32(-40)), F32(40)))
+        total += chances[place]
+    for signal in range(SIGNAL_COUNT):
+        row = evidence.features[signal] if signal < PERSONAL else work.features[signal - PERSONAL]
+        work.gradient[signal] = row[target] - lfm.dot(chances, row) / total
+    _newton_step(weights, blend.doubt[audience], work.gradient, work.step)
+
+    record = blend.record[audience]
+    record["samples"] += 1
+    record["loss"] += (np.log(total) - record["loss"]) / min(record["samples"], 1000)
+    record["hit_rate"] += ((ahead < 10) - record["hit_rate"]) / min(record["samples"], 1000)
+
+
+@part
+def _newton_step(weights: Array, doubt: Array, gradient: Array, step: Array) -> None:
+    """Move along `doubt @ gradient`, and shrink the doubt in that direction (Sherman and Morrison)."""
+    surprise = 1.0
+    for i in range(SIGNAL_COUNT):
+        step[i] = 0
+        for j in range(SIGNAL_COUNT):
+            step[i] += doubt[i, j] * gradient[j]
+        surprise += step[i] * gradient[i]
+    for i in range(SIGNAL_COUNT):
+        weights[i] += step[i] / surprise
+        for j in range(SIGNAL_COUNT):
+            doubt[i, j] = (1 - DRIFT) * (doubt[i, j] - step[i] * step[j] / surprise)
+        doubt[i, i] += DRIFT * DOUBT

@@ -1,0 +1,68 @@
+"""How kernels are compiled, and the arithmetic that they share."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+from stream_recs.models.arrays import Array
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+F32 = np.float32
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and keep the machine code on disk."""
+    # Numba renews its cache when the function's own file changes, but not when a part in another file does.
+    function.__qualname__ += f"_{_SOURCES:x}"
+    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def part(function: Function) -> Function:
+    """Compile a function that only kernels call. It cannot allocate, which spares it all reference counting."""
+    return cast(Function, numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+def view(function: Function) -> Function:
+    """A part that returns a slice. Numba allows that only if it is inlined."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
+@part
+def log(x: Any) -> Any:
+    """The natural logarithm of a positive float32 to within 0.001, in a form that loops can vectorise."""
+    bits = F32(x).view(np.int32)
+    fraction = F32(np.int32(bits & 0x7FFFFF)) * F32(2.0**-23)
+    curve = fraction * (F32(0.98662) + fraction * (F32(-0.40775) + fraction * F32(0.11428)))
+    return F32(np.int32((bits >> 23) - 127)) * F32(0.69314718) + curve
+
+
+@part
+def uniform(dice: Array) -> float:
+    """A number from 0 up to 1, by SplitMix64. `dice` holds the generator's state, so snapshots can save it."""
+    dice[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = dice[0]
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return float(bits >> np.uint64(11)) * 2.0**-53
+
+
+@part
+def keep_best(best: Array, size: int, limit: int, scores: Array, index: int) -> int:
+    """Insert `index` into `best[:size]`, which is ordered by `scores`, and return the new size."""
+    if size == limit:
+        if scores[index] <= scores[best[size - 1]]:
+            return size
+        size -= 1
+    place = size
+    while place > 0 and scores[best[place - 1]] < scores[index]:
+        best[place] = best[place - 1]
+        place -= 1
+    best[place] = index
+    return size + 1

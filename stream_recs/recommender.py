@@ -1,0 +1,149 @@
+"""The Python API. NumPy and numba are imported only by the calls that need them, so cached lookups start fast."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Self, get_args
+
+import msgspec
+from pydantic import BaseModel
+
+from stream_recs.batch import Batch, Report
+from stream_recs.errors import BadInput
+from stream_recs.lookups import Lookups, as_id
+from stream_recs.results import Entry, Similarity, SimilarUser, Stats, Touch, read_reply
+from stream_recs.settings import Metric, Model, Settings, read_settings
+from stream_recs.store.connection import Store
+from stream_recs.store.turn import current_head
+
+if TYPE_CHECKING:
+    from stream_recs.engine import Engine
+    from stream_recs.queries import Queries
+
+Id = str | int
+
+
+class Recommender:
+    """Learns from events and reads lists. Keywords are settings; without `redis_url` nothing outlives it.
+
+    Every list takes the options `exclude`, `tags`, `all_tags`, `not_tags`, `offset` and `repeats`, and those that
+    have no user of their own also take `user`.
+    """
+
+    def __init__(self, redis_url: str | None = None, **settings: Any) -> None:
+        self.store = Store(read_settings(redis_url=redis_url, **settings))
+        self.lookups = Lookups(self.store)  # the same lists, as the JSON that Redis sends
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.store.close()
+
+    @property
+    def settings(self) -> Settings:
+        return self.store.settings
+
+    @cached_property
+    def engine(self) -> "Engine":
+        from stream_recs.engine import Engine
+
+        return Engine(self.store)
+
+    @cached_property
+    def _queries(self) -> "Queries":
+        from stream_recs.queries import Queries
+
+        return Queries(self.store, lambda: self.engine.replica())
+
+    def learn(self, events: Iterable[Mapping[str, Any] | BaseModel]) -> Report:
+        """Learn dicts or event models. Bad ones go to the dead letters, and the rest are in the lists on return."""
+        if isinstance(events, Mapping | BaseModel | str | bytes):
+            raise BadInput("learn takes a list of events: put a single one in [ ]")
+        total, done = Report(0, [], []), 0
+        for report in self.engine.learn(self._batches(events)):
+            total.accepted += report.accepted
+            total.rejects += [reject._replace(place=done + reject.place) for reject in report.rejects]
+            total.ignored += [done + place for place in report.ignored]
+            done += report.accepted + report.rejected + len(report.ignored)
+        return total
+
+    def _batches(self, events: Iterable[object]) -> Iterator[Batch]:
+        numbered = enumerate(events)
+        while True:
+            batch = self.engine.batch()
+            for number, event in islice(numbered, self.engine.batch_size):
+                batch.add(event, number)
+            if not len(batch):
+                return
+            batch.rejects[:] = [reject._replace(origin=f"learn()[{reject.origin}]") for reject in batch.rejects]
+            yield batch
+
+    def recommend(self, user: Id, n: int = 10, model: Model | None = None, **options: Any) -> list[Entry]:
+        """The user's cached list, or one made now by another `model`."""
+        return read_reply(self.recommend_json(user, n, model, **options)).items
+
+    def recommend_json(self, user: Id, n: int = 10, model: Model | None = None, **options: Any) -> bytes:
+        if model is None or self._is_cached("model", model, Model):
+            return self.lookups.for_user(user, n, options)
+        return self.lookups.for_list(model, self._queries.user_list(as_id(user), model), n, options)
+
+    def what_if(self, user: Id, clicks: Sequence[Id], n: int = 10, **options: Any) -> list[Entry]:
+        """The list that the user would get after clicking these items. Nothing is written."""
+        model = self.settings.model
+        packed = self._queries.user_list(as_id(user), model, list(map(as_id, clicks)))
+        return read_reply(self.lookups.for_list(model, packed, n, options)).items
+
+    def recommend_for_items(self, items: Sequence[Id], n: int = 10, **options: Any) -> list[Entry]:
+        """What goes with a basket."""
+        return read_reply(self.lookups.for_items(items, n, options)).items
+
+    def similar(self, item: Id, n: int = 10, metric: Metric | None = None, **options: Any) -> list[Entry]:
+        """The item's cached neighbours, filled up to `n`; or those above 0 by a `metric`, with their exact scores."""
+        if metric is None or _one_of(metric, Metric) == "blend" == self.settings.similarity:
+            return read_reply(self.lookups.similar(item, n, options)).items
+        return self.lookups.sift(self._queries.neighbours(as_id(item), metric), metric, n, options)
+
+    def similarity(self, item: Id, other: Id, metric: Metric = "pearson") -> Similarity:
+        return self._queries.similarity(as_id(item), as_id(other), _one_of(metric, Metric))
+
+    def similar_users(self, user: Id, n: int = 10, metric: Metric = "pearson") -> list[SimilarUser]:
+        if metric not in ("pearson", "euclidean", "cosine"):
+            raise BadInput("users are compared by pearson, euclidean or cosine")
+        return self._queries.similar_users(as_id(user), n, metric)
+
+    def trending(self, n: int = 10, **options: Any) -> list[Entry]:
+        return read_reply(self.lookups.trending(n, options)).items
+
+    def popular(self, n: int = 10, **options: Any) -> list[Entry]:
+        """The items with the most distinct users of all time, who are their score."""
+        return self.lookups.sift(self.lookups.by_users(), "popular", n, options)
+
+    def history(self, user: Id) -> list[Touch]:
+        """What is stored of a user, latest first."""
+        return self._queries.history(as_id(user))
+
+    def stats(self) -> Stats:
+        redis, keys = self.store.redis, self.store.keys
+        with self.store.explained():
+            head = current_head(self.store)
+            return Stats(head.events, head.rejected, redis.hlen(keys.profiles), redis.zcard(keys.popular))
+
+    def blend(self) -> dict[str, Any]:
+        """For each audience the learned `weights`, and the `samples`, `loss` and `hit_rate` of its predictions."""
+        with self.store.explained():
+            return msgspec.json.decode(self.store.redis.hget(self.store.keys.now, "blend") or b"{}", type=dict)
+
+    def _is_cached(self, setting: str, name: str, names: object) -> bool:
+        with self.store.explained():
+            self.store.adopt_settings()
+        return bool(_one_of(name, names) == getattr(self.settings, setting))
+
+
+def _one_of(name: Any, names: object) -> Any:
+    if name not in get_args(names):
+        raise BadInput(f"{name!r} is not one of {', '.join(get_args(names))}")
+    return name

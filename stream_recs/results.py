@@ -1,0 +1,51 @@
+"""What the Python API returns."""
+
+import msgspec
+
+
+class Entry(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """An item in a list. `source` names the model or the fallback, and `because` the user's item that did most."""
+
+    item: str
+    score: float
+    source: str
+    because: str | None = None
+    title: str | None = None
+    support: int = 0  # among similar items: shared ratings, or shared users for co-occurrence and the blend
+
+
+class Reply(msgspec.Struct, frozen=True):
+    items: list[Entry]
+    as_of: float
+
+
+class Similarity(msgspec.Struct, frozen=True):
+    score: float
+    support: int
+
+
+class SimilarUser(msgspec.Struct, frozen=True):
+    user: str
+    score: float
+    support: int
+
+
+class Touch(msgspec.Struct, frozen=True):
+    """What a user has done with one item, and when they last did."""
+
+    item: str
+    title: str | None
+    ts: float
+    rating: float | None
+    bought: bool
+    disliked: bool
+
+
+class Stats(msgspec.Struct, frozen=True):
+    events: int
+    rejected: int
+    users: int
+    items: int
+
+
+read_reply = msgspec.json.Decoder(Reply).decode

@@ -1,0 +1,66 @@
+"""The item models in Redis: a snapshot, and a journal of the commits since."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+
+import cramjam
+
+from stream_recs.store.connection import Store
+from stream_recs.store.turn import Conflict, Head, Turn
+
+CHUNK = 1 << 20
+LEASE = 60
+OVERLAP = 32  # entries kept from before a snapshot, so that a writer a little behind need not load it
+
+
+def append(turn: Turn, token: str, entry: bytes) -> None:
+    head = turn.head
+    head.commit, head.token, head.journal_bytes = head.commit + 1, token, head.journal_bytes + len(entry)
+    turn.write("XADD", turn.keys.journal, f"{head.commit}-0", "entry", entry)
+    turn.leave_receipt(token)
+
+
+def entries(store: Store, after: int, until: int) -> Iterator[bytes]:
+    while after < until and (page := store.redis.xrange(store.keys.journal, f"{after + 1}-0", f"{until}-0", 16)):
+        yield from (fields[b"entry"] for _, fields in page)
+        after = int(page[-1][0].partition(b"-")[0])
+
+
+def read_snapshot(store: Store, head: Head) -> bytearray:
+    snapshot = bytearray()
+    for k in range(store.redis.llen(store.keys.snapshot)):
+        chunk, taken_at = (
+            store.redis.pipeline().lindex(store.keys.snapshot, k).hget(store.keys.head, "snapshot").execute()
+        )
+        if int(taken_at or 0) != head.snapshot:
+            raise Conflict
+        snapshot += cramjam.lz4.decompress_block(chunk)
+    return snapshot
+
+
+class Upload:
+    """A snapshot on its way up, in pieces that do not hold up lookups. If its writer dies, it expires."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.key, self.chunks, self.size = store, f"{store.keys.snapshot}:{secrets.token_hex(8)}", 0, 0
+        self.leased = bool(store.redis.set(store.keys.snapshot_lease, self.key, nx=True, ex=LEASE))
+
+    def send(self, pieces: Iterable[memoryview]) -> None:
+        for piece in pieces:
+            for start in range(0, len(piece), CHUNK):
+                chunk = bytes(cramjam.lz4.compress_block(piece[start : start + CHUNK]))
+                self.store.redis.pipeline().rpush(self.key, chunk).expire(self.key, LEASE).execute()
+                self.chunks += 1
+            self.size += len(piece)
+
+    def install(self, turn: Turn, commit: int, journal_bytes: int) -> None:
+        """Make it the namespace's snapshot. It was taken at `commit`, when the journal had `journal_bytes`."""
+        keys, head = turn.keys, turn.head
+        _, chunks = self.store.redis.pipeline().persist(self.key).llen(self.key).execute()
+        if chunks == self.chunks and commit > head.snapshot:
+            head.snapshot, head.snapshot_bytes = commit, self.size
+            head.journal_bytes = max(head.journal_bytes - journal_bytes, 0)
+            turn.write("UNLINK", keys.snapshot)
+            turn.write("RENAME", self.key, keys.snapshot)
+            turn.write("XTRIM", keys.journal, "MINID", f"{max(commit - OVERLAP, 0)}-0")
+        turn.write("UNLINK", self.key, keys.snapshot_lease)

@@ -1,0 +1,116 @@
+-- The functions that clients call.
+
+local function answer(request, source, anchor, turn)
+  local filled = chain(source, function() return trending(request) end, function() return everything(request) end)
+  local chosen = choose(request, filled, request.wanted, {})
+  if anchor then
+    admit_newcomer(request, chosen, anchor, turn)
+  end
+  return reply(request, chosen)
+end
+
+local function for_list(request, list, model)
+  if request.user then
+    refuse('the option user is for the other lookups: this one has its user')
+  end
+  request.seen = list and list.seen or ''
+  if model == 'popular' then
+    return answer(request, popular(request))
+  elseif request.seen == '' or model == 'trending' then
+    return answer(request, trending(request, true))
+  end
+  local source = model == 'blend' and blended(request, list)
+    or from_array(plain(request, list.packed, list.body, model, list.seen))
+  return answer(request, source, seen_item(list.seen, 1), list.last_seen)
+end
+
+local function neighbours_of(request, code)
+  local packed = code and redis.call('HGET', request.prefix .. 'similar', code)
+  return plain(request, packed or '', 1, request.similarity)
+end
+
+local function for_neighbours(request, entries, anchor)
+  local source = chain(from_array(entries), function() return tag_mates(request, anchor) end)
+  return answer(request, source, anchor, anchor and anchor:byte(1))
+end
+
+local function recs_for_user(request, user)
+  return for_list(request, list_of(request, user), request.model)
+end
+
+local function recs_trending(request)
+  return answer(request, trending(request, true))
+end
+
+local function recs_similar(request, item)
+  local code = codes_of(request, { item })[1]
+  request.taken[code] = true
+  return for_neighbours(request, neighbours_of(request, code), code)
+end
+
+local function recs_for_items(request, json)
+  local items = strings(json:find('^%s*%[') and decode(json, 'items'), 'items')
+  local entries, by_code, basket, anchor = {}, {}, {}, nil
+  for _, code in ipairs(items and codes_of(request, items) or {}) do
+    if code and not basket[code] then
+      basket[code], request.taken[code], anchor = true, true, code
+      for _, neighbour in ipairs(neighbours_of(request, code)) do
+        local score, entry = neighbour[2], by_code[neighbour[1]]
+        if not entry then
+          entry = { neighbour[1], 0, neighbour[3], strongest = -1 }
+          by_code[neighbour[1]], entries[#entries + 1] = entry, entry
+        end
+        entry[2] = entry[2] + score
+        if score > entry.strongest then
+          entry[4], entry.strongest = code, score
+        end
+      end
+    end
+  end
+  return for_neighbours(request, sorted_by(entries, 2), anchor)
+end
+
+-- The last two serve the Python API, whose lists are made on demand and must obey the same rules.
+local function recs_for_list(request, model, packed)
+  if #packed > MAX_JSON_BYTES or not model:find('^[a-z-]+$') then
+    refuse('not a list')
+  end
+  return for_list(request, #packed >= LIST_HEADER and read_list(packed), model)
+end
+
+local function recs_sift(request, codes)
+  local entries = {}
+  for k = 1, math.min(math.floor(#codes / CODE), request.wanted) do
+    entries[k] = { codes:sub((k - 1) * CODE + 1, k * CODE), k - 1, '' }
+  end
+  return reply(request, choose(request, from_array(entries), request.wanted, {}))
+end
+
+-- `subjects` is how many arguments come before n.
+local function register(name, lookup, subjects, usage)
+  local function run(keys, args)
+    if #keys ~= 1 or #args <= subjects or #args > subjects + 2 then
+      refuse('usage: FCALL_RO ' .. name .. ' 1 <namespace> ' .. usage .. '<n> [options]')
+    end
+    return lookup(open_request(keys[1], args[subjects + 1], args[subjects + 2]), args[1], args[2])
+  end
+  redis.register_function({
+    function_name = name,
+    flags = { 'no-writes' },
+    callback = function(keys, args)
+      local ok, result = pcall(run, keys, args)
+      return ok and result or redis.error_reply(type(result) == 'table' and result.err or tostring(result))
+    end,
+  })
+end
+
+register('recs_for_user', recs_for_user, 1, '<user> ')
+register('recs_for_items', recs_for_items, 1, '<JSON array of items> ')
+register('recs_similar', recs_similar, 1, '<item> ')
+register('recs_trending', recs_trending, 0, '')
+register('recs_for_list', recs_for_list, 2, '<model> <packed list> ')
+register('recs_sift', recs_sift, 1, '<codes> ')
+
+redis.register_function({ function_name = 'recs_version', flags = { 'no-writes' }, callback = function()
+  return VERSION
+end })

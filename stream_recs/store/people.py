@@ -1,0 +1,120 @@
+"""What Redis holds about users: profiles, merged guests, tombstones, and who is due to expire."""
+
+import hashlib
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from stream_recs.models.arrays import BOUGHT, DISLIKED, NO_RATING, TOUCH, Array, touched
+from stream_recs.store.connection import Store
+from stream_recs.store.turn import Turn
+
+
+def profile(store: Store, user: str) -> Array:
+    """The touches of one user that stand, oldest first."""
+    touches = np.frombuffer(store.redis.hget(store.keys.profiles, user) or b"", TOUCH)
+    return touches[touched(touches)]
+
+
+class People:
+    """The users of one commit: read at its start, changed here, and written at its end."""
+
+    def __init__(self, turn: Turn, users: Collection[str]) -> None:
+        self._turn, self._store, self._keys = turn, turn.store, turn.keys
+        self.stored: dict[str, bytes] = {}
+        self.changed: dict[str, bytes] = {}  # an empty profile is one to delete
+        self.accounts: dict[str, str] = {}  # of merged guests
+        self.forgotten_at: dict[str, float] = {}
+        self._relinked: dict[str, str | None] = {}  # each guest whose account changed, and the stored one
+        self._newly_forgotten: set[str] = set()
+
+        sizes = self._store.redis.pipeline(transaction=False).hlen(self._keys.accounts).hlen(self._keys.forgotten)
+        self._any_accounts, any_forgotten = sizes.execute()
+        self._read_accounts(list(users))
+        names = list({*users, *self.accounts.values()}) if self.accounts else list(users)
+        self.stored = {
+            user: found or b""
+            for user, found in zip(names, self._store.fields(self._keys.profiles, names), strict=True)
+        }
+        if any_forgotten:
+            times = self._store.fields(self._keys.forgotten, list(map(self._tombstone, names)))
+            self.forgotten_at = {user: float(ts) for user, ts in zip(names, times, strict=True) if ts}
+
+    def _read_accounts(self, guests: list[str]) -> None:
+        if self._any_accounts:
+            found = zip(guests, self._store.fields(self._keys.accounts, guests), strict=True)
+            self.accounts |= {guest: account.decode() for guest, account in found if account}
+
+    def _tombstone(self, user: str) -> bytes:
+        return hashlib.blake2b(user.encode(), key=self._store.settings.namespace.encode(), digest_size=16).digest()
+
+    def profiles(self, users: Iterable[str]) -> list[bytes]:
+        return [self.changed.get(user, self.stored[user]) for user in users]
+
+    def guests_of(self, account: str) -> list[str]:
+        stored = (guest.decode() for guest in self._store.redis.smembers(self._keys.guests + account))
+        self.accounts |= {guest: account for guest in stored if guest not in self._relinked}
+        return [guest for guest, linked in self.accounts.items() if linked == account]
+
+    def link(self, guest: str, account: str | None) -> None:
+        """Send the guest's events to `account` from now on, or with None to no one."""
+        self._relinked.setdefault(guest, self.accounts.pop(guest, None))
+        if account is not None:
+            self.accounts[guest] = account
+
+    def mark_forgotten(self, user: str, ts: float) -> None:
+        self.forgotten_at[user] = max(ts, self.forgotten_at.get(user, -math.inf))
+        self._newly_forgotten.add(user)
+
+    def expire(self, idle_since: float, limit: int) -> None:
+        """Delete some of the visitors, and the links of guests, last seen before the stream had this age."""
+        due = self._store.redis.zrangebyscore(self._keys.visitors, "-inf", idle_since, 0, limit)
+        idle = [user for user in map(bytes.decode, due) if user not in self.stored and user not in self._relinked]
+        self._read_accounts(idle)
+        for guest in self.accounts.keys() & idle:
+            self.link(guest, None)
+        self._delete(idle)
+
+    def write(self, age: float, before: tuple[Array, Array], after: tuple[Array, Array]) -> None:
+        """Queue every change. `before` and `after` are the changed profiles as ragged arrays."""
+        turn, keys, users = self._turn, self._keys, np.array(list(self.changed), object)
+        turn.write_pairs("HSET", keys.profiles, (pair for pair in self.changed.items() if pair[1]))
+        self._delete([user for user, touches in self.changed.items() if not touches])
+
+        # A visitor's stamp is renewed once in each hundredth of the retention, not at every click.
+        grain = self._store.settings.retention_days * 864
+        (was_visitor, was_seen), (is_visitor, is_seen) = _standing(*before), _standing(*after)
+        stamped = users[is_visitor & ~(was_visitor & (was_seen // grain == is_seen // grain))].tolist()
+        turn.write_all("ZREM", keys.visitors, users[was_visitor & ~is_visitor])
+
+        by_account = defaultdict(list)
+        for guest, old in self._relinked.items():
+            if old is not None:
+                turn.write("SREM", keys.guests + old, guest)
+            if guest in self.accounts:
+                by_account[self.accounts[guest]].append(guest)
+            else:
+                turn.write("HDEL", keys.accounts, guest)
+                turn.write_all("ZREM", keys.visitors, [] if self.changed.get(guest) else [guest])
+        for account, guests in by_account.items():
+            turn.write("SADD", keys.guests + account, *guests)
+            turn.write_pairs("HSET", keys.accounts, ((guest, account) for guest in guests))
+        stamp = repr(age + grain)
+        turn.write_pairs("ZADD", keys.visitors, ((stamp, user) for user in [*stamped, *self._active_guests()]))
+        tombstones = ((self._tombstone(user), self.forgotten_at[user]) for user in self._newly_forgotten)
+        turn.write_pairs("HSET", keys.forgotten, tombstones)
+
+    def _active_guests(self) -> list[str]:
+        return [guest for guest in self.accounts if guest in self.stored]
+
+    def _delete(self, users: list[str]) -> None:
+        for command, key in (("HDEL", self._keys.profiles), ("HDEL", self._keys.lists), ("ZREM", self._keys.visitors)):
+            self._turn.write_all(command, key, users)
+
+
+def _standing(touches: Array, starts: Array) -> tuple[Array, Array]:
+    """Which profiles hold nothing but clicks, and the time of each one's last touch."""
+    lasting = np.append(0, np.cumsum((touches["rating"] != NO_RATING) | (touches["flags"] & (BOUGHT | DISLIKED) > 0)))
+    return (np.diff(lasting[starts]) == 0) & (np.diff(starts) > 0), np.append(0, touches["ts"])[starts[1:]]
