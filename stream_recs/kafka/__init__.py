@@ -1,0 +1,1 @@
+"""Talking to Kafka: connecting, making the topics and producing to them."""

@@ -1,0 +1,71 @@
+"""How every Kafka client connects, and what its failures mean to a user."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiokafka import errors
+from aiokafka.helpers import create_ssl_context
+
+from stream_recs.errors import BadInput, Unavailable
+from stream_recs.settings import Settings
+
+PATIENCE = 15.0  # seconds; aiokafka by itself retries most requests for ever
+
+
+def client_options(settings: Settings) -> dict[str, Any]:
+    """The keywords that all of aiokafka's clients share."""
+    if not settings.kafka:
+        raise BadInput("no Kafka is set: give --kafka host:port, or set STREAM_RECS_KAFKA")
+    servers = [server.strip() for server in settings.kafka.split(",")]
+    if not all(map(_is_host_and_port, servers)):
+        raise BadInput("bad setting: kafka must look like host:9092,host:9092")
+    protocol, password = settings.kafka_security_protocol, settings.kafka_password
+    if protocol.startswith("SASL") and not (settings.kafka_username and password):
+        raise BadInput(f"bad setting: {protocol} needs kafka_username and kafka_password")
+    return {
+        "bootstrap_servers": servers,
+        "client_id": "stream-recs",
+        "metadata_max_age_ms": 5000,  # how soon new partitions are noticed
+        "security_protocol": protocol,
+        "ssl_context": _tls(settings) if protocol.endswith("SSL") else None,
+        "sasl_mechanism": settings.kafka_sasl_mechanism,
+        "sasl_plain_username": settings.kafka_username,
+        "sasl_plain_password": password and password.get_secret_value(),
+    }
+
+
+def _is_host_and_port(server: str) -> bool:
+    host, _, port = server.rpartition(":")
+    return bool(host) and not set(host) & set("/@") and port.isdecimal() and int(port) < 65536
+
+
+def _tls(settings: Settings) -> ssl.SSLContext:
+    try:
+        context: ssl.SSLContext = create_ssl_context(
+            cafile=settings.kafka_ca_file, certfile=settings.kafka_cert_file, keyfile=settings.kafka_key_file
+        )
+    except OSError as error:
+        raise BadInput(f"cannot read kafka_ca_file, kafka_cert_file or kafka_key_file: {error}") from None
+    return context
+
+
+@asynccontextmanager
+async def explained(settings: Settings) -> AsyncIterator[None]:
+    """Limit the wait for Kafka, and turn what aiokafka raises into an error that says what to do."""
+    kafka = f"Kafka at {settings.kafka}"
+    try:
+        async with asyncio.timeout(PATIENCE):
+            yield
+    except TimeoutError as error:
+        raise Unavailable(f"{kafka} did not answer within {PATIENCE:g} seconds") from error
+    except (errors.KafkaConnectionError, errors.NodeNotReadyError) as error:
+        secured = settings.kafka_security_protocol != "PLAINTEXT"
+        check = "the address, kafka_ca_file, the user and the password" if secured else "the address"
+        raise Unavailable(f"cannot reach {kafka}: check that it is running, and {check}") from error
+    except errors.MessageSizeTooLargeError as error:
+        raise BadInput(f"an event is larger than {kafka} accepts") from error
+    except errors.KafkaError as error:
+        raise Unavailable(f"{kafka} refused a request: {error}") from error

@@ -1,0 +1,122 @@
+"""Sends events and dead letters to the topics."""
+
+import asyncio
+import zlib
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Any, Self
+
+import msgspec
+from aiokafka import AIOKafkaProducer
+
+from stream_recs.batch import Reject
+from stream_recs.errors import Unavailable
+from stream_recs.kafka.client import client_options, explained
+from stream_recs.kafka.topics import Topics
+from stream_recs.settings import Settings
+
+BATCH_BYTES = 1 << 18
+MAX_DEAD_LETTER_BYTES = 1_000_000  # leaves room for the headers within Kafka's default limit
+FEW = 100  # so few messages share batches with other callers'; more get their own, at a fraction of the cost each
+
+Message = tuple[str, bytes, bytes]  # topic, key, value
+
+_encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
+
+
+class Producer:
+    """Use it in an `async with`, which creates missing topics. Any number of tasks may send at once.
+
+    A send returns once every in-sync replica has all of it. If it raises `Unavailable`, any part may have been stored.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._ratings, self._clicks, self._items = map(settings.topic, ("ratings", "clicks", "items"))
+        self._client: Any = None
+        self._connecting = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        async with self._connected():
+            return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._drop(self._client)
+
+    async def send(self, events: Sequence[Mapping[str, Any]]) -> None:
+        """Send each event as one message, keyed by its user. They are not checked: a worker does that."""
+        messages = list(map(self._message, events))
+        async with self._connected() as client:
+            counts = {topic: len(await client.partitions_for(topic)) for topic in {topic for topic, _, _ in messages}}
+            queue = _queue_each if len(messages) <= FEW else _queue_in_batches
+            await asyncio.gather(*await queue(client, messages, counts))
+
+    async def send_dead_letters(self, rejects: Sequence[Reject]) -> None:
+        """Send each payload as it came, with headers that give its reason and origin."""
+        topic = self.settings.topic("dead-letters")
+        async with self._connected() as client:
+            receipts = []
+            for _, reason, origin, payload in rejects:
+                headers = [("reason", reason.encode(errors="replace")), ("origin", origin.encode())]
+                receipts.append(await client.send(topic, payload[:MAX_DEAD_LETTER_BYTES], headers=headers))
+            await asyncio.gather(*receipts)
+
+    def _message(self, event: Mapping[str, Any]) -> Message:
+        kind = event.get("kind")
+        if kind == "item":
+            return self._items, str(event.get("item", event.get("item_id"))).encode(), _encode(event)
+        topic = self._ratings if kind == "unrate" or event.get("rating") is not None else self._clicks
+        return topic, str(event.get("user", event.get("user_id"))).encode(), _encode(event)
+
+    @asynccontextmanager
+    async def _connected(self) -> AsyncIterator[Any]:
+        """A client that has failed is replaced, since an idempotent one may never recover its place in a partition."""
+        client = None
+        try:
+            async with explained(self.settings):
+                async with self._connecting:
+                    if self._client is None:
+                        async with Topics(self.settings) as topics:
+                            await topics.create_missing()
+                        options = client_options(self.settings)
+                        self._client = client = AIOKafkaProducer(
+                            **options, enable_idempotence=True, max_batch_size=BATCH_BYTES
+                        )
+                        await client.start()
+                client = self._client
+                yield client
+        except Unavailable:
+            await self._drop(client)
+            raise
+
+    async def _drop(self, client: Any) -> None:
+        if client is not None and client is self._client:
+            self._client = None
+            # Or `stop` would wait, for ever if the broker is down, to deliver what was reported as failed.
+            client._message_accumulator.fail_all(Unavailable(f"lost the connection to Kafka at {self.settings.kafka}"))
+            await client.stop()
+
+
+def _partition(key: bytes, count: int) -> int:
+    """As librdkafka chooses it."""
+    return zlib.crc32(key) % count
+
+
+async def _queue_each(client: Any, messages: list[Message], counts: dict[str, int]) -> list[Awaitable[object]]:
+    return [await client.send(topic, value, key, _partition(key, counts[topic])) for topic, key, value in messages]
+
+
+async def _queue_in_batches(client: Any, messages: list[Message], counts: dict[str, int]) -> list[Awaitable[object]]:
+    """Messages are stamped in the order given, so that a worker can put the partitions back together."""
+    batches = {topic: [[client.create_batch()] for _ in range(count)] for topic, count in counts.items()}
+    for topic, key, value in messages:
+        queue = batches[topic][_partition(key, counts[topic])]
+        while queue[-1].append(timestamp=None, key=key, value=value) is None:
+            queue.append(client.create_batch())
+    return [
+        await client.send_batch(batch, topic, partition=partition)
+        for topic, queues in batches.items()
+        for partition, queue in enumerate(queues)
+        for batch in queue
+        if batch.record_count()
+    ]

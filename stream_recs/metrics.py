@@ -1,0 +1,64 @@
+"""How one writer is doing: Prometheus metrics, and a heartbeat in Redis for `status` and the dashboard."""
+
+import os
+import socket
+import time
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+from stream_recs.batch import Report
+from stream_recs.recommender import Recommender
+from stream_recs.store import heartbeats
+
+BEAT_EVERY = 1.0
+DELAYS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
+
+
+class WriterMetrics:
+    """Call `committed` after each commit, and `refreshed` after each refresh, idle ones too."""
+
+    def __init__(self, recs: Recommender, role: str, registry: CollectorRegistry | None = None) -> None:
+        self.registry = registry = registry or CollectorRegistry()
+        self.name = f"{role}@{socket.gethostname()}:{os.getpid()}"
+        self._recs = recs
+        events = Counter("stream_recs_events", "Events, by what became of them.", ["outcome"], registry=registry)
+        self._accepted, self._rejected, self._ignored = map(events.labels, ("accepted", "rejected", "ignored"))
+        self._lag = Gauge("stream_recs_lag_messages", "Messages that wait for this writer.", registry=registry)
+        self._delays = Histogram(
+            "stream_recs_event_to_list_seconds",
+            "From the sending of a commit's oldest event until its user's list is readable.",
+            buckets=DELAYS,
+            registry=registry,
+        )
+        self._loss = Gauge("stream_recs_training_loss", "The blend's running loss.", ["audience"], registry=registry)
+        self._hit_rate = Gauge("stream_recs_hit_rate", "The blend's running hit rate.", ["audience"], registry=registry)
+
+        self._unlisted: list[float] = []  # when each commit since the last refresh was sent
+        self._beat_at, self._events, self._delay = time.monotonic() - BEAT_EVERY, 0, 0.0
+
+    def committed(self, report: Report, sent: float) -> None:
+        """`sent` is when the batch's oldest event was published or posted, in epoch seconds."""
+        self._accepted.inc(report.accepted)
+        self._rejected.inc(report.rejected)
+        self._ignored.inc(len(report.ignored))
+        self._events += report.accepted
+        if report.accepted:
+            self._unlisted.append(sent)
+
+    def refreshed(self, lag: int = 0) -> None:
+        """`lag` is how many messages still wait. It writes to Redis about once a second, so may raise `Unavailable`."""
+        self._lag.set(lag)
+        delays, self._unlisted = [max(time.time() - sent, 0) for sent in self._unlisted], []
+        for delay in delays:
+            self._delays.observe(delay)
+        self._delay = max(delays, default=self._delay)
+        if time.monotonic() >= self._beat_at + BEAT_EVERY:
+            self._beat(lag)
+
+    def _beat(self, lag: int) -> None:
+        now = time.monotonic()
+        rate, self._events, self._beat_at = self._events / (now - self._beat_at), 0, now
+        heartbeats.beat(self._recs.store, self.name, lag=lag, delay=round(self._delay, 3), rate=round(rate, 1))
+        for audience, learned in self._recs.blend().items():
+            self._loss.labels(audience).set(learned["loss"])
+            self._hit_rate.labels(audience).set(learned["hit_rate"])
