@@ -1,0 +1,56 @@
+"""JSON Lines: an event, or an array of them, on each line."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from stream_recs.errors import BadInput
+from stream_recs.files.columns import Columns, match
+from stream_recs.files.rows import LAST, Row, Unreadable, placed
+from stream_recs.files.values import readers
+
+Plan = tuple[dict[str, Any], list[tuple[str, str]]]  # what every event starts from, and each field's key
+
+
+def read_json_lines(lines: Iterable[str], columns: Columns) -> Iterator[Row]:
+    read, keys_seen = readers(columns.time_format), dict[str, None]()
+
+    @lru_cache(256)
+    def plan(keys: tuple[str, ...]) -> Plan:
+        if len(keys_seen) < 1000:
+            keys_seen.update(dict.fromkeys(keys))
+        layout = match(keys, columns)
+        return {"kind": layout.kind} if layout.kind else {}, [(name, keys[at]) for name, at in layout.places.items()]
+
+    for line, text in enumerate(lines, 1):
+        try:
+            body = msgspec.json.decode(text)
+        except (ValueError, RecursionError) as error:
+            if text.strip() in ("[", "{") and not keys_seen:
+                raise BadInput("JSON must have one event on each line; `jq -c '.[]'` makes that of an array") from None
+            if text.strip():
+                yield LAST, line, Unreadable(f"unreadable line: {error}", text.strip())
+            continue
+        for given in body if isinstance(body, list) else (body,):
+            if not isinstance(given, dict):
+                yield LAST, line, Unreadable("an event must be a JSON object", text.strip()[:4096])
+                continue
+            try:
+                yield placed(line, _event(given, plan(tuple(given)), read))
+            except BadInput as error:
+                yield LAST, line, Unreadable(str(error), text.strip()[:4096])
+    columns.refuse_absent(list(keys_seen))
+
+
+def _event(given: dict[str, Any], plan: Plan, read: dict[str, Callable[[str], Any]]) -> dict[str, Any]:
+    event = plan[0].copy()
+    for name, key in plan[1]:
+        value = given[key]
+        if name in read and (isinstance(value, str) or (name == "ts" and type(value) in (int, float))):
+            value = read[name](str(value))
+        elif isinstance(value, dict) or (isinstance(value, list) and any(isinstance(v, dict | list) for v in value)):
+            raise BadInput(f"{name}: must not be nested")
+        event[name] = value
+    return event

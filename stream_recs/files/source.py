@@ -1,0 +1,86 @@
+"""A file, read whole and checked before any of it is used."""
+
+import heapq
+import os
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+from stream_recs.batch import Batch
+from stream_recs.errors import BadInput
+from stream_recs.files.columns import Columns
+from stream_recs.files.formats import STANDARD_INPUT, read_rows
+from stream_recs.files.rows import Raw, add_row
+from stream_recs.files.spool import Spool, pages, time_of
+from stream_recs.files.survey import Survey
+from stream_recs.settings import Settings
+
+
+class Source:
+    """A context manager. Entering it reads the file, or `-` for standard input, and raises `BadInput` if it is unfit.
+
+    A bad row does not make a file unfit: it is passed on, to become a dead letter.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], settings: Settings, columns: Columns | None = None) -> None:
+        self.path, self.settings, self.columns = os.fspath(path), settings, columns or Columns()
+        self.name = "standard input" if self.path == STANDARD_INPUT else printable(self.path)
+        self.spool, self.survey = Spool(), Survey()
+
+    def __enter__(self) -> Self:
+        try:
+            for page in pages(read_rows(self.path, self.columns)):
+                self.spool.append(page)
+                self.survey.add(page)
+            self.survey.refuse_other_scale(self.settings)
+            if not self.columns.time_format:
+                self.survey.refuse_dates_as_numbers()
+            self._refuse_if_no_row_is_good()
+        except BadInput as error:
+            self.spool.close()
+            raise BadInput(f"{self.name}: {error}") from None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.spool.close()
+
+    def __len__(self) -> int:
+        return len(self.spool)
+
+    def rows(self, start: int = 0) -> Iterator[tuple[int, Raw]]:
+        """Each row's line and its event for `add_row`, in stable time order, less the `start` earliest."""
+        return (row[1:] for row in self.spool.by_time(0, len(self), start))
+
+    def doubts(self) -> list[str]:
+        return [f"{self.name}: {doubt}" for doubt in self.survey.doubts(self.settings)]
+
+    def _refuse_if_no_row_is_good(self) -> None:
+        complaint = "it has no rows"
+        for number, (_, line, raw) in enumerate(self.spool.between(0, len(self))):
+            batch = Batch(self.settings)
+            add_row(batch, raw, line)
+            if batch.events:
+                return
+            if not number:
+                _, reason, _, payload = batch.rejects[0]
+                complaint = f"no row could be read. Line {line}: {described(reason, payload)}"
+        raise BadInput(complaint)
+
+
+def in_time_order(sources: Sequence[Source]) -> Iterator[tuple[Source, int, Raw]]:
+    """The rows of several files as one log. On a tie, the file named first goes first."""
+
+    def labelled(source: Source) -> Iterator[tuple[float, Source, int, Raw]]:
+        return ((time, source, line, raw) for time, line, raw in source.spool.by_time(0, len(source), 0))
+
+    return (row[1:] for row in heapq.merge(*map(labelled, sources), key=time_of))
+
+
+def described(reason: str, payload: bytes) -> str:
+    """A reject on one line of a terminal."""
+    text = payload.decode(errors="replace")
+    advice = "; for another spelling pass --time-format" if reason.startswith(("ts: must", "expires: must")) else ""
+    return printable(f"{reason}{advice}" + (f" - {text[:160]}" if text else ""))
+
+
+def printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

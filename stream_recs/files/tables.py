@@ -1,0 +1,109 @@
+"""Delimited text: finds the header, and turns the cells of each row into an event."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
+from stream_recs.errors import BadInput
+from stream_recs.files.columns import Columns, Layout, implied_kind, is_header, match_table
+from stream_recs.files.rows import LAST, Row, Unreadable, placed
+from stream_recs.files.values import read_number, readers
+
+SEPARATORS = ("::", "\t", ",", ";", "|")
+MAX_TITLE_LINES = 50
+NOTHING = {"", "NULL", "\\N"}  # the last two are how databases export an empty cell
+
+Record = tuple[int, Sequence[str] | Unreadable]  # a line and its cells
+
+
+class Split(NamedTuple):
+    """One way to split one of a file's first lines."""
+
+    lines_above: int
+    separator: str
+    cells: list[str]
+
+
+def read_delimited(lines: Iterator[str], columns: Columns) -> Iterator[Row]:
+    head = list(islice(lines, MAX_TITLE_LINES))
+    splits = [Split(k, each, _cells(line, each)) for k, line in enumerate(head) if line.strip() for each in SEPARATORS]
+    named = next((split for split in splits if is_header(split.cells, columns)), None)
+    above, separator, cells = named or _first_of_the_usual_shape(splits)
+
+    header: list[str] | None = cells
+    if places := columns.numbered():
+        if max(places.values()) >= len(cells):
+            raise BadInput(f"--columns names column {max(places.values()) + 1}, but line {above + 1} has {len(cells)}")
+        layout = Layout(places, columns.kind or implied_kind(set(places)))
+        header = cells if is_header(cells, Columns()) else None
+    elif separator == "::" and not named and len(cells) in (3, 4):
+        layout, header = match_table(_double_colon_names(cells), columns), None
+    else:
+        layout = match_table(cells, columns)
+    skip = above + 1 if header else 0
+    return table_rows(_records(chain(head[skip:], lines), separator, skip), len(cells), header, layout, columns)
+
+
+def _first_of_the_usual_shape(splits: list[Split]) -> Split:
+    shapes = Counter((split.separator, len(split.cells)) for split in splits)
+    return max(splits, key=lambda split: (len(split.cells) > 1, shapes[split.separator, len(split.cells)]))
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    try:
+        _, cells = next(_records([line], separator, 0))
+    except BadInput:
+        return []
+    return [] if isinstance(cells, Unreadable) else list(cells)
+
+
+def _double_colon_names(cells: list[str]) -> list[str]:
+    """MovieLens and MovieTweetings publish their ratings and their films with `::` between fields, and no header."""
+    if len(cells) == 3 and not isinstance(read_number(cells[2].strip()), float):
+        return ["item", "title", "tags"]
+    return ["user", "item", "rating", "ts"][: len(cells)]
+
+
+def _records(lines: Iterable[str], separator: str, skipped: int) -> Iterator[Record]:
+    if separator == "::":
+        yield from enumerate((line.split("::") for line in lines), skipped + 1)
+        return
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    first = line = skipped + 1
+    while True:
+        try:
+            for cells in reader:
+                yield line, cells
+                line = first + reader.line_num
+            return
+        except csv.Error as error:
+            if first + reader.line_num > line + 1:
+                raise BadInput(f"line {line}: a quote opens here and swallows the lines after it") from None
+            yield line, Unreadable(f"unreadable row: {error}", "")
+            line += 1
+
+
+def table_rows(
+    records: Iterable[Record], width: int, header: Sequence[str] | None, layout: Layout, columns: Columns
+) -> Iterator[Row]:
+    read = readers(columns.time_format)
+    plan = [(name, place, read.get(name)) for name, place in layout.places.items()]
+    blank = {"kind": layout.kind} if layout.kind else {}
+    needed = width
+    while header and not header[needed - 1].strip():
+        needed -= 1
+    for line, cells in records:
+        if isinstance(cells, Unreadable):
+            yield LAST, line, cells
+        elif len(cells) != width and (len(cells) < needed or "".join(cells[width:]).strip()):
+            if "".join(cells).strip():
+                yield LAST, line, Unreadable(f"{len(cells)} fields, where {width} are expected", ",".join(cells))
+        elif cells != header:  # it comes again in files that were joined end to end
+            event = blank.copy()
+            for name, place, reader in plan:
+                if (text := cells[place].strip()) not in NOTHING:
+                    event[name] = reader(text) if reader else text
+            if len(event) > len(blank) or "".join(cells).strip():
+                yield placed(line, event)
