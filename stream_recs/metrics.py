@@ -34,7 +34,8 @@ class WriterMetrics:
         self._hit_rate = Gauge("stream_recs_hit_rate", "The blend's running hit rate.", ["audience"], registry=registry)
 
         self._unlisted: list[float] = []  # when each commit since the last refresh was sent
-        self._beat_at, self._events, self._delay = time.monotonic() - BEAT_EVERY, 0, 0.0
+        self._beat_at = time.monotonic() - BEAT_EVERY
+        self._events, self._delay = 0, 0.0  # since then: how many were accepted, and the longest wait for a list
 
     def committed(self, report: Report, sent: float) -> None:
         """`sent` is when the batch's oldest event was published or posted, in epoch seconds."""
@@ -51,14 +52,15 @@ class WriterMetrics:
         delays, self._unlisted = [max(time.time() - sent, 0) for sent in self._unlisted], []
         for delay in delays:
             self._delays.observe(delay)
-        self._delay = max(delays, default=self._delay)
+        self._delay = max([self._delay, *delays])
         if time.monotonic() >= self._beat_at + BEAT_EVERY:
             self._beat(lag)
 
     def _beat(self, lag: int) -> None:
         now = time.monotonic()
-        rate, self._events, self._beat_at = self._events / (now - self._beat_at), 0, now
-        heartbeats.beat(self._recs.store, self.name, lag=lag, delay=round(self._delay, 3), rate=round(rate, 1))
+        rate, delay = self._events / (now - self._beat_at), self._delay
+        self._beat_at, self._events, self._delay = now, 0, 0.0
+        heartbeats.beat(self._recs.store, self.name, lag=lag, delay=round(delay, 3), rate=round(rate, 1))
         for audience, learned in self._recs.blend().items():
             self._loss.labels(audience).set(learned["loss"])
             self._hit_rate.labels(audience).set(learned["hit_rate"])

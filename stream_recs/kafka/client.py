@@ -1,6 +1,7 @@
 """How every Kafka client connects, and what its failures mean to a user."""
 
 import asyncio
+import logging
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -52,6 +53,19 @@ def _tls(settings: Settings) -> ssl.SSLContext:
     return context
 
 
+class _LastComplaint(logging.Handler):
+    """aiokafka raises the same error whatever kept it from connecting, and only logs the cause."""
+
+    text = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.text = record.getMessage()
+
+
+_complaint = _LastComplaint(logging.ERROR)
+logging.getLogger("aiokafka").addHandler(_complaint)
+
+
 @asynccontextmanager
 async def explained(settings: Settings) -> AsyncIterator[None]:
     """Limit the wait for Kafka, and turn what aiokafka raises into an error that says what to do."""
@@ -62,9 +76,8 @@ async def explained(settings: Settings) -> AsyncIterator[None]:
     except TimeoutError as error:
         raise Unavailable(f"{kafka} did not answer within {PATIENCE:g} seconds") from error
     except (errors.KafkaConnectionError, errors.NodeNotReadyError) as error:
-        secured = settings.kafka_security_protocol != "PLAINTEXT"
-        check = "the address, kafka_ca_file, the user and the password" if secured else "the address"
-        raise Unavailable(f"cannot reach {kafka}: check that it is running, and {check}") from error
+        cause = _complaint.text or error
+        raise Unavailable(f"cannot reach {kafka} ({cause}): check that it runs, and the kafka settings") from error
     except errors.MessageSizeTooLargeError as error:
         raise BadInput(f"an event is larger than {kafka} accepts") from error
     except errors.KafkaError as error:

@@ -1,13 +1,14 @@
 """Sends events and dead letters to the topics."""
 
 import asyncio
+import json
 import zlib
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, Self
 
-import msgspec
 from aiokafka import AIOKafkaProducer
+from pydantic_core import to_json
 
 from stream_recs.batch import Reject
 from stream_recs.errors import Unavailable
@@ -21,8 +22,6 @@ FEW = 100  # so few messages share batches with other callers'; more get their o
 
 Message = tuple[str, bytes, bytes]  # topic, key, value
 
-_encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
-
 
 class Producer:
     """Use it in an `async with`, which creates missing topics. Any number of tasks may send at once.
@@ -32,7 +31,9 @@ class Producer:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._ratings, self._clicks, self._items = map(settings.topic, ("ratings", "clicks", "items"))
+        self._ratings = settings.topic("ratings")
+        self._clicks = settings.topic("clicks")
+        self._items = settings.topic("items")
         self._client: Any = None
         self._connecting = asyncio.Lock()
 
@@ -57,16 +58,21 @@ class Producer:
         async with self._connected() as client:
             receipts = []
             for _, reason, origin, payload in rejects:
-                headers = [("reason", reason.encode(errors="replace")), ("origin", origin.encode())]
+                headers = [("reason", reason.encode(errors="replace")), ("origin", origin.encode(errors="replace"))]
                 receipts.append(await client.send(topic, payload[:MAX_DEAD_LETTER_BYTES], headers=headers))
             await asyncio.gather(*receipts)
 
     def _message(self, event: Mapping[str, Any]) -> Message:
         kind = event.get("kind")
         if kind == "item":
-            return self._items, str(event.get("item", event.get("item_id"))).encode(), _encode(event)
-        topic = self._ratings if kind == "unrate" or event.get("rating") is not None else self._clicks
-        return topic, str(event.get("user", event.get("user_id"))).encode(), _encode(event)
+            topic, key = self._items, event.get("item", event.get("item_id"))
+        else:
+            topic = self._ratings if kind == "unrate" or event.get("rating") is not None else self._clicks
+            key = event.get("user", event.get("user_id"))
+        try:
+            return topic, str(key).encode(), to_json(event)  # it keeps NaN, which as null would make a rating a click
+        except ValueError:  # such as half a surrogate pair: the worker is the one to reject it
+            return topic, b"", json.dumps(event, default=repr).encode()
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[Any]:

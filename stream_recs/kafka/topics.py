@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Self, get_args
+from typing import Any, Self, get_args
 
 from aiokafka import AIOKafkaClient, errors
 from aiokafka.protocol.admin import CreateTopicsRequest
@@ -38,10 +38,15 @@ class Topics:
 
     async def ids(self, names: Iterable[str], auto_create: bool = False) -> dict[str, str]:
         """The id of each of these topics that exists. A topic that is deleted and made again gets another."""
+        return {topic["topic"]: topic.get("id", NO_ID) for topic in await self._describe(names, auto_create)}
+
+    async def partition_counts(self, names: Iterable[str]) -> dict[str, int]:
+        return {topic["topic"]: len(topic["partitions"]) for topic in await self._describe(names, False)}
+
+    async def _describe(self, names: Iterable[str], auto_create: bool) -> list[dict[str, Any]]:
         async with explained(self.settings):
             reply = await self._client.send(self._client.get_random_node(), DescribeTopics(names, auto_create))
-        topics = reply.to_object()["topics"]
-        return {topic["topic"]: topic.get("id", NO_ID) for topic in topics if not topic["error_code"]}
+        return [topic for topic in reply.to_object()["topics"] if not topic["error_code"]]
 
     async def create_missing(self) -> None:
         names = {self.settings.topic(role) for role in get_args(Topic)}
@@ -60,7 +65,7 @@ class Topics:
 
     async def _create(self, names: Iterable[str]) -> str:
         """Ask for the topics, and return the broker's answer in words."""
-        topics = [(name, self.settings.partitions, BROKER_DEFAULT, [], []) for name in names]
+        topics: list[Any] = [(name, self.settings.partitions, BROKER_DEFAULT, [], []) for name in names]
         async with explained(self.settings):
             controller = self._client.cluster.controller
             node = controller.nodeId if controller else self._client.get_random_node()

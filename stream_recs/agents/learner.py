@@ -1,0 +1,80 @@
+"""Commits fetches to the engine, and decides when the lists are written."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from stream_recs.agents.backlog import Fetch, Message
+from stream_recs.batch import Batch, Reject, Span
+from stream_recs.errors import OffsetsMoved
+from stream_recs.metrics import WriterMetrics
+from stream_recs.recommender import Recommender
+
+BACKLOG = 4000  # with more messages than this waiting, lists are put off: a user's next events would undo the work,
+PUT_OFF_LISTS = 1.0  # but only for this many seconds
+
+Result = TypeVar("Result")
+
+
+class Learner:
+    """The engine runs on a thread of its own, so that signals and rebalances are attended to meanwhile."""
+
+    def __init__(
+        self,
+        recs: Recommender,
+        metrics: WriterMetrics,
+        send_dead_letters: Callable[[Sequence[Reject]], Awaitable[None]] | None = None,
+    ) -> None:
+        self._engine, self._metrics, self._send_dead_letters = recs.engine, metrics, send_dead_letters
+        self._thread = ThreadPoolExecutor(1, "engine")
+        self._refreshed_at, self._lag = 0.0, 0
+        self.has_upkeep = False  # whether `refresh` has work to do even if no message comes
+
+    async def learn(self, fetch: Fetch, interrupted: Callable[[], bool] = lambda: False) -> None:
+        """Commit batch after batch. What is left by an error or an interruption, the feed reads again."""
+        offsets, messages, left = dict(fetch.starts), iter(fetch.messages), len(fetch.messages)
+        self._lag = fetch.lag + left
+        with suppress(OffsetsMoved):
+            while left and not interrupted():
+                batch, taken = await self._run(self._decode, messages, offsets)
+                if batch.rejects and self._send_dead_letters:  # first, so that a crash repeats them and loses none
+                    await self._send_dead_letters(batch.rejects)
+                self._metrics.committed(await self._run(self._engine.commit, batch), taken[0].sent)
+                left -= len(taken)
+                self._lag = fetch.lag + left
+                if left and self._overdue():
+                    await self.refresh()
+        if self._lag <= BACKLOG or self._overdue():
+            await self.refresh()
+
+    async def refresh(self) -> None:
+        """Write every list that is owed."""
+        await self._run(self._refresh)
+
+    def _overdue(self) -> bool:
+        return time.monotonic() > self._refreshed_at + PUT_OFF_LISTS
+
+    def _decode(self, left: Iterator[Message], offsets: dict[str, int | None]) -> tuple[Batch, list[Message]]:
+        batch, size, messages = self._engine.batch(), self._engine.batch_size, []
+        add, events, rejects = batch.add_json, batch.events, batch.rejects
+        for message in left:
+            messages.append(message)
+            if message.value is not None:
+                add(message.value, message, message.sent)
+                if len(events) + len(rejects) >= size:
+                    break
+        for partition, last in {message.partition: message.offset for message in messages}.items():
+            batch.spans[partition.source] = Span(offsets[partition.source], last + 1)
+            offsets[partition.source] = last + 1
+        return batch, messages
+
+    def _refresh(self) -> None:
+        self.has_upkeep = self._engine.refresh(hurried=self._lag > BACKLOG)
+        self._metrics.refreshed(self._lag)
+        self._refreshed_at = time.monotonic()
+
+    async def _run(self, step: Callable[..., Result], *arguments: Any) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, step, *arguments)

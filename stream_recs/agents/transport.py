@@ -1,0 +1,112 @@
+"""Makes Faust hand an agent a whole fetch as one event, and leave the offsets to Redis.
+
+Faust spends some 80 microseconds on each event, four times what learning one takes. It still runs the group, the
+rebalances and the agent. This overrides private methods, which is why its version is pinned.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from typing import Any, NamedTuple, TypeVar
+
+import faust
+from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP, Message
+
+from stream_recs.agents.backlog import Fetch
+from stream_recs.agents.feed import new_consumer
+from stream_recs.settings import Settings
+
+Result = TypeVar("Result")
+
+
+class Delivery(NamedTuple):
+    """What the agent receives. No more is read until it sets `done`."""
+
+    fetch: Fetch
+    done: asyncio.Event
+
+
+class AsItIs(faust.Schema[Any, Any]):
+    """Decodes nothing, since a message that Faust cannot decode stalls its stream."""
+
+    def loads_value(self, app: Any, message: Any, **_: Any) -> Any:
+        return message.value
+
+
+class ConsumerThread(driver.AIOKafkaConsumerThread):
+    def _create_consumer(self, loop: asyncio.AbstractEventLoop) -> Any:
+        app: Any = self.app
+        settings: Settings = app.settings
+        timeout_ms = int(settings.kafka_session_timeout * 1000)
+        return new_consumer(
+            settings,
+            group_id=settings.kafka_group or f"stream-recs.{settings.namespace}",
+            partition_assignment_strategy=[RoundRobinPartitionAssignor],  # spreads each topic over all workers
+            session_timeout_ms=timeout_ms,
+            heartbeat_interval_ms=min(timeout_ms // 3, 1000),  # also how soon a rebalance is noticed
+        )
+
+
+class Consumer(driver.Consumer):
+    def _new_consumer_thread(self) -> ConsumerThread:
+        return ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+
+    @property
+    def client(self) -> Any:
+        """aiokafka's consumer, to be used only through `on_its_thread`."""
+        return self._thread._ensure_consumer()
+
+    async def on_its_thread(self, work: Coroutine[Any, Any, Result]) -> Result:
+        """Unlike Faust's `call_thread`, this passes a cancellation on."""
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._thread.thread_loop))
+
+    async def perform_seek(self) -> None:
+        """Faust would seek to Kafka's offsets after a rebalance. The feed seeks to those in Redis."""
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust would complain of partitions whose messages it never sees. The watchdog does this job."""
+
+    async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
+        app: Any = self.app
+        fetch = await app.next_fetch()
+        # Faust routes by partition, and any that it has resumed leads to the agent. In a rebalance there is none.
+        if fetch and (tp := next(iter(self._active_partitions), None)):
+            delivery = Delivery(fetch, asyncio.Event())
+            yield tp, _as_message(delivery, tp, app.consumer_generation_id)
+            # A rebalance empties the agent's queue, and then `done` is never set.
+            await self.wait_first(delivery.done.wait(), self.suspend_flow.wait())
+
+
+def _as_message(value: Any, tp: TP, generation: int) -> Message:
+    return Message(tp.topic, tp.partition, 0, 0.0, 0, None, None, value, None, 0, 0, generation_id=generation)
+
+
+class Transport(driver.Transport):
+    Consumer = Consumer
+
+
+class App(faust.App):
+    """A Faust app that only consumes: it has no producer, web server, leader topic or data folder."""
+
+    consumer: Consumer
+
+    class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc, valid-type]
+        enable_kafka_producer = enable_web = False
+
+    def __init__(self, settings: Settings, next_fetch: Callable[[], Awaitable[Fetch | None]]) -> None:
+        self.settings, self.next_fetch = settings, next_fetch
+        super().__init__(
+            "stream-recs",
+            broker="kafka://unused",
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            stream_wait_empty=False,
+            stream_recovery_delay=0,
+        )
+
+    def _new_transport(self) -> Transport:
+        return Transport(self.conf.broker_consumer, self)
+
+    def _create_directories(self) -> None:
+        pass

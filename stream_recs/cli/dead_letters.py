@@ -1,0 +1,104 @@
+"""`dead-letters list` and `dead-letters retry`."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from typing import IO, Any
+
+import click
+import msgspec
+
+from stream_recs.batch import Span
+from stream_recs.cli.options import connect, setting_flags
+from stream_recs.errors import BadInput, OffsetsMoved
+from stream_recs.files.source import printable
+from stream_recs.recommender import Recommender
+from stream_recs.store import dead_letters as stored
+from stream_recs.store.dead_letters import KEPT, DeadLetter
+from stream_recs.store.turn import Conflict, take_turn
+
+REASONS_SHOWN = 10
+
+
+class Correction(msgspec.Struct):
+    id: str
+    payload: str
+
+
+@click.group("dead-letters")
+def dead_letters() -> None:
+    """List the latest rejected events, or try them again."""
+
+
+@dead_letters.command("list")
+@click.option("-n", "--n", type=click.IntRange(0), default=20, show_default=True, help=f"How many, of {KEPT:,} kept.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON Lines, which `retry --corrected` reads.")
+@setting_flags("redis_url", "namespace")
+def list_letters(n: int, as_json: bool, **flags: Any) -> None:
+    """Print each one's id, time, origin, reason and payload, latest first."""
+    with connect(**flags) as recs:
+        letters = stored.latest(recs.store, n)
+    for letter in letters:
+        payload = letter.payload.decode(errors="replace")
+        if as_json:
+            click.echo(json.dumps(asdict(letter) | {"payload": payload}))
+        else:
+            at = f"{datetime.fromtimestamp(letter.at, UTC):%Y-%m-%dT%H:%M:%SZ}"
+            click.echo(printable(f"{letter.id}  {at}  {letter.origin}  {letter.reason}"))
+            click.echo(f"    {printable(payload[:200])}")
+    if n and not letters:
+        click.echo("No dead letters.", err=True)
+
+
+@dead_letters.command()
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option("--corrected", type=click.File("rb"), help="The output of `list --json`, with its payloads put right.")
+@setting_flags("redis_url", "namespace")
+def retry(ids: Sequence[str], corrected: IO[bytes] | None, **flags: Any) -> None:
+    """Learn those that are now valid, once, and take them off the list. With no ID or file, try them all."""
+    corrections = _read_corrections(corrected) if corrected else {}
+    with connect(**flags) as recs:
+        kept = {letter.id: letter for letter in reversed(stored.latest(recs.store, KEPT))}
+        chosen = dict.fromkeys(ids or (corrections if corrected else kept))
+        if unknown := [name for name in ids if name not in kept]:
+            raise BadInput(f"there is no dead letter {printable(unknown[0])}")
+        letters = [
+            replace(letter, payload=corrections[name], truncated=False) if name in corrections else letter
+            for name, letter in kept.items()
+            if name in chosen
+        ]
+        failures = [(letter.id, reason) for letter in letters if (reason := _retry(recs, letter))]
+        if len(failures) < len(letters):
+            recs.engine.refresh()
+    for name, reason in failures[:REASONS_SHOWN]:
+        click.echo(printable(f"{name}  {reason}"), err=True)
+    click.echo(f"Learned {len(letters) - len(failures):,}; {len(failures):,} are still rejected.")
+
+
+def _retry(recs: Recommender, letter: DeadLetter) -> str | None:
+    """Learn a letter and remove it, or say why it is still rejected."""
+    if letter.truncated:
+        return "only its start was kept: give all of it with --corrected"
+    batch = recs.engine.batch()
+    batch.add_json(letter.payload, letter.origin, letter.at)
+    if batch.rejects:
+        return batch.rejects[0].reason
+    # As a source of its own it counts once, even if this command dies before removing it or runs twice at once.
+    batch.spans[f"dead-letter:{letter.id}"] = Span(None, 1)
+    with suppress(OffsetsMoved):
+        recs.engine.commit(batch)
+    while True:
+        with suppress(Conflict), take_turn(recs.store) as turn:
+            stored.remove(turn, [letter.id])
+            turn.finish()
+            return None
+
+
+def _read_corrections(file: IO[bytes]) -> dict[str, bytes]:
+    try:
+        lines = msgspec.json.Decoder(Correction).decode_lines(file.read())
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BadInput(f"--corrected takes JSON Lines with an id and a payload as text: {error}") from None
+    return {line.id: line.payload.encode() for line in lines}

@@ -1,0 +1,100 @@
+"""`worker` and `replay`."""
+
+import gc
+import logging
+from typing import Any
+
+import click
+
+from stream_recs.cli.options import connect, setting_flags
+from stream_recs.errors import BadInput, Unavailable
+from stream_recs.recommender import Recommender
+from stream_recs.settings import read_settings
+
+WRITER_SETTINGS = ("kafka", "redis_url", "namespace", "rating_min", "rating_max", "shrink")
+
+
+@click.command()
+@setting_flags(*WRITER_SETTINGS, "partitions", "metrics_port", "host")
+def worker(**flags: Any) -> None:
+    """Learn from the Kafka topics until stopped. Run as many as you need."""
+    import asyncio
+
+    from stream_recs.agents.worker import Worker
+    from stream_recs.metrics import WriterMetrics
+
+    async def run() -> None:
+        await Worker(recs, metrics).run()
+
+    _log_from(logging.INFO)
+    with connect(**flags) as recs:
+        _start(recs)
+        metrics = WriterMetrics(recs, "worker")
+        if port := recs.settings.metrics_port:
+            _serve(metrics.registry, recs.settings.host, port)
+        asyncio.run(run())
+
+
+@click.command()
+@click.argument("into", metavar="NEW_NAMESPACE")
+@setting_flags(*WRITER_SETTINGS)
+def replay(into: str, **flags: Any) -> None:
+    """Learn the topics of --namespace, from their start to their end, into another namespace.
+
+    Run again, it goes on from where it stopped.
+    """
+    import asyncio
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from stream_recs.agents.replay import replay as replay_topics
+
+    old = read_settings(**flags)
+    if into == old.namespace:
+        raise BadInput(f"{into!r} is the namespace whose topics are to be read: name a new one")
+    topics = {f"{role}_topic": old.topic(role) for role in ("ratings", "clicks", "items")}
+    _log_from(logging.WARNING)
+    with connect(**flags | topics | {"namespace": into}) as recs:
+        _start(recs)
+        with Progress(console=(console := Console(stderr=True)), disable=not console.is_terminal) as bar:
+            task = bar.add_task("Replaying", total=None)
+            asyncio.run(replay_topics(recs, lambda read, left: bar.update(task, completed=read, total=read + left)))
+        stats = recs.stats()
+    click.echo(f"Namespace {into} holds {stats.events:,} events; {stats.rejected:,} were rejected.")
+    variables = " ".join(f"STREAM_RECS_{name.upper()}={topic}" for name, topic in topics.items())
+    click.echo(f"To keep it up to date:\n  {variables} stream-recs worker --namespace {into}")
+
+
+def _start(recs: Recommender) -> None:
+    """Compile and load before joining a group, so that no partition waits for it, but only once Kafka has answered."""
+    import asyncio
+
+    from stream_recs.kafka.topics import Topics
+
+    async def reach_kafka() -> None:
+        async with Topics(recs.settings):
+            pass
+
+    asyncio.run(reach_kafka())
+    logging.getLogger("stream_recs").info("loading namespace %s from %s", recs.settings.namespace, recs.store.address)
+    recs.engine.start()
+    # The collector would walk all of numba's objects again and again, as each batch allocates its thousands.
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
+def _log_from(level: int) -> None:
+    logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("stream_recs").setLevel(level)
+    logging.getLogger("stream_recs.agents.transport").setLevel(logging.ERROR)  # Faust logs under its subclasses' names
+    logging.getLogger("aiokafka").propagate = False  # it logs ten lines a second while a broker is away
+
+
+def _serve(registry: Any, host: str, port: int) -> None:
+    from prometheus_client import start_http_server
+
+    try:
+        start_http_server(port, host, registry)
+    except OSError as error:
+        raise Unavailable(f"cannot serve metrics on {host}:{port}: {error.strerror}") from None

@@ -1,0 +1,53 @@
+"""`stack` is on Apache Kafka and Redis. `any_stack` is on those, and also on librdkafka's mock broker and fakeredis."""
+
+import threading
+
+import pytest
+from confluent_kafka import Producer
+from fakeredis import TcpFakeServer
+
+from scripts import kafka
+
+from .stack import Stack
+
+
+@pytest.fixture(scope="session")
+def new_broker(need):
+    need(kafka.installed(), "Java and `python scripts/kafka.py install`")
+    return kafka.Broker
+
+
+@pytest.fixture(scope="package")
+def broker(new_broker):
+    with new_broker({"log.cleaner.backoff.ms": 200}) as broker:
+        yield broker
+
+
+@pytest.fixture
+def stack(broker, redis_url, namespace, tmp_path):
+    with Stack(tmp_path, kafka=broker.address, redis_url=redis_url, namespace=namespace, partitions=3) as stack:
+        yield stack
+
+
+@pytest.fixture
+def mock_broker():
+    host = Producer({"test.mock.num.brokers": 1, "log_level": 0})  # the broker lives as long as this client
+    (broker,) = host.list_topics(timeout=30).brokers.values()
+    yield f"{broker.host}:{broker.port}"
+    del host
+
+
+@pytest.fixture
+def mock_stack(mock_broker, namespace, tmp_path):
+    with TcpFakeServer(("127.0.0.1", 0)) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"redis://127.0.0.1:{server.server_address[1]}/0"
+        with Stack(tmp_path, kafka=mock_broker, redis_url=url, namespace=namespace) as stack:
+            yield stack
+        server.shutdown()
+
+
+@pytest.fixture(params=["mock_stack", "stack"], ids=["mock", "real"])
+def any_stack(request):
+    return request.getfixturevalue(request.param)
