@@ -1,0 +1,191 @@
+"""What is accepted as an event, what is not, and that a bad one costs its neighbours nothing."""
+
+import json
+import math
+import random
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from stream_recs import BadInput, Event, ItemEvent
+from stream_recs.batch import Batch
+from stream_recs.settings import Settings
+from stream_recs.store import dead_letters
+
+from .scenes import DAY, START, click, ids, listing, merge, rate, scores, visit
+
+ODD_IDS = [
+    *("0", "007", " 7", "7.0", "-1", "null", "false", "1e3", str(2**64 + 1)),
+    *('"', "\\", "\t", "\n", "\0", "\x1b[2J", "\x7f", "\x80", "%s%d", "*", "{a}", "a:b", "a,b", '","score":9}'),
+    *("é", "e\u0301", "\u2028", "\u202e", "\ufeff", "🛒", "x" * 256, "é" * 128),
+]
+GOOD = click("u", "A")
+BAD = [
+    ({"user": None}, "user: required"),
+    ({"item": None}, "item: required"),
+    *(({"user": value}, "user: must be") for value in ("", "x" * 257, "é" * 129, 7.5, True, ["u"], {}, "\ud800")),
+    ({"kind": "clik"}, "kind: 'clik' is not one of"),
+    ({"kind": "rating"}, "rating: required"),
+    ({"kind": "merge"}, "into: required"),
+    *(({"rating": value}, "rating: must be a finite") for value in (math.nan, math.inf, "NaN", "4,5", "", True, [4])),
+    *(({"rating": value}, "is outside 0 to 5") for value in (-0.01, 5.01, 1e308)),
+    *(({"ts": value}, "ISO 8601") for value in ("05-10-2020 03:31", "10/5/20", "", -1, math.nan, True, 1.6e15)),
+    ({"ts": "9999-12-31T00:00:00Z"}, "ts: "),
+    ({"ts": time.time() + 2 * DAY}, "more than a day in the future"),
+    ({"id": "x" * 257}, "id: must be"),
+    ({"kind": "item", "tags": "a,b"}, "tags: "),
+    ({"kind": "item", "tags": list(range(65))}, "at most 64"),
+    ({"kind": "item", "title": "x" * 1025}, "at most 1024"),
+    ({"kind": "item", "boost": -1}, "from 0 to 1000"),
+    ({"kind": "item", "expires": "soon"}, "ISO 8601"),
+]
+
+
+def learn_messages(recs, messages, sent=None):
+    batch = recs.engine.batch()
+    for number, message in enumerate(messages):
+        batch.add_json(message, f"message {number}", sent)
+    (report,) = recs.engine.learn([batch])
+    return report
+
+
+def test_bad_events_become_dead_letters_and_their_neighbours_are_learned(recs):
+    report = recs.learn([event for change, _ in BAD for event in (GOOD | change, GOOD)])
+    assert (report.accepted, report.rejected) == (len(BAD), len(BAD))
+    assert (recs.stats().events, recs.stats().rejected, recs.stats().users) == (len(BAD), len(BAD), 1)
+    letters = reversed(dead_letters.latest(recs.store, 100))
+    for number, ((_, reason), letter) in enumerate(zip(BAD, letters, strict=True)):
+        assert reason in letter.reason
+        assert letter.origin == f"learn()[{2 * number}]"
+
+
+def test_an_integer_is_the_same_id_as_its_digits(recs):
+    recs.learn([click(id_, id_) for id_ in (7, "7", "007", 0, 2**64 + 1, str(2**64 + 1))])
+    assert scores(recs.popular()) == {"7": 1, "007": 1, "0": 1, "18446744073709551617": 1}
+    assert set(ids(recs.recommend(7, exclude=[0, 2**64 + 1]))) == {"007"}
+
+
+def test_odd_text_survives_as_user_item_title_and_tag(recs):
+    recs.learn(listing(text, title=text, tags=[text]) for text in ODD_IDS)
+    recs.learn(event for text in ODD_IDS for event in (rate(text, text, 5), rate(text, "common", 4, at=1)))
+    assert (recs.stats().users, recs.stats().items) == (len(ODD_IDS), len(ODD_IDS) + 1)
+    for text in ODD_IDS:
+        assert [(entry.item, entry.title) for entry in recs.trending(tags=[text])] == [(text, text)]
+        assert ids(recs.history(text)) == ["common", text]
+        assert set(ids(recs.recommend(text, 100))) == set(ODD_IDS) - {text}
+        assert [(entry.item, entry.because) for entry in recs.recommend_for_items([text], 1)] == [("common", text)]
+    assert {like.user for like in recs.similar_users("0", 100, "euclidean")} == set(ODD_IDS) - {"0"}
+
+
+@pytest.mark.parametrize(
+    "ts",
+    [
+        *(START, START * 1000, str(START), f"{START}000", f"{START}.0", datetime.fromtimestamp(START, UTC)),
+        *("2020-09-13T12:26:40Z", "2020-09-13 12:26:40", "2020-09-13T14:26:40.000+02:00"),
+    ],
+    ids=str,
+)
+def test_each_spelling_of_a_time(ts):
+    assert Event(ts=ts).ts == START
+
+
+def test_a_missing_time_is_the_records_or_else_now_and_a_fast_clock_is_clamped(recs):
+    before = time.time()
+    learn_messages(recs, [b'{"user": "u", "item": "sent"}'], sent=START)
+    recs.learn([{"user": "u", "item": "now"}, {"user": "u", "item": "ahead", "ts": before + DAY - 600}])
+    times = {touch.item: touch.ts for touch in recs.history("u")}
+    assert times["sent"] == START
+    assert before <= times["now"] <= times["ahead"] <= time.time()
+
+
+def test_defaults_other_names_unknown_fields_and_models(recs):
+    report = recs.learn(
+        [
+            {"user_id": "u", "item_id": "A", "timestamp": START, "colour": {"of": "hat"}},
+            {"user": "u", "item": "B", "rating": 3.456, "ts": START + 1},
+            Event(user="u", item="C", kind="purchase", ts=START + 2),
+            ItemEvent(item="C", title="Sea"),
+        ]
+    )
+    assert (report.accepted, recs.stats().events) == (4, 3)
+    assert [(touch.item, touch.title, touch.ts - START, touch.rating, touch.bought) for touch in recs.history("u")] == [
+        ("C", "Sea", 2, None, True),
+        ("B", None, 1, 3.46, False),
+        ("A", None, 0, None, False),
+    ]
+    with pytest.raises(BadInput, match="list of events"):
+        recs.learn(GOOD)
+
+
+def test_an_id_counts_once_and_two_ids_make_one_co_occurring_user(recs):
+    recs.learn([click("u", "A")])
+    twice = recs.learn([click("u", "B", 1, id="e1")] * 2)
+    again = recs.learn([click("u", "B", 1, id="e1"), click("u", "B", 2, id="e2")])
+    assert [(report.accepted, report.rejected) for report in (twice, again)] == [(1, 0), (1, 0)]
+    assert recs.stats().events == 3
+    assert recs.similarity("A", "B", "co-occurrence").support == 1
+    assert scores(recs.popular()) == {"A": 1, "B": 1}
+
+
+def test_ids_are_remembered_for_a_window(recs, monkeypatch):
+    monkeypatch.setattr("stream_recs.engine.registry.ID_WINDOW", 10)
+    recs.learn([GOOD | {"id": k} for k in range(11)])
+    assert [recs.learn([GOOD | {"id": k}]).accepted for k in (1, 0)] == [0, 1]
+
+
+def test_a_rejected_events_id_stays_free(recs):
+    recs.learn([rate("u", "A", 9) | {"id": "e"}])
+    assert recs.learn([rate("u", "A", 4) | {"id": "e"}]).accepted == 1
+
+
+def test_a_message_is_one_event_or_an_array(recs):
+    report = learn_messages(recs, [json.dumps(body).encode() for body in (GOOD, [GOOD, 5, [GOOD], GOOD], [])])
+    assert report.accepted == 3
+    assert [reject.origin for reject in report.rejects] == ["message 1[1]", "message 1[2]"]
+
+
+@pytest.mark.parametrize(
+    ("message", "reason"),
+    [
+        (b"", "unreadable"),
+        (b"\xff\xfe{}", "unreadable"),
+        (b"[" * 100_000, "recursion limit"),
+        (b'{"user": ' + b"9" * 100_000 + b"}", "unreadable"),
+        (b" " * 2**20 + b"{}", "at most 1048576 bytes"),
+        (json.dumps([{}] * 10_001).encode(), "at most 10000 events"),
+    ],
+    ids=range(6),
+)
+def test_a_message_past_a_limit_is_one_reject(message, reason):
+    batch = Batch(Settings())
+    batch.add_json(message, "test")
+    (reject,) = batch.rejects
+    assert reason in reject.reason
+
+
+def test_fuzzed_messages_never_stop_the_engine(recs):
+    dice = random.Random(0)
+    seeds = [GOOD | {"id": "e"}, rate("v", "B", 4), merge("g", "u"), listing("A", title="T", tags=["t"], boost=2)]
+    fields = ["user", "item", "kind", "rating", "ts", "id", "into", "title", "tags", "hidden", "expires", "boost"]
+    values = [*ODD_IDS, None, True, 0, -0.0, 5, 1e-320, 1e11, 1e308, math.nan, [], ["t", "t"], [None], {}, "\ud800"]
+    values += ["item", "merge", "forget", "unrate", "dislike", "purchase", "u", "g", "0001-01-01", "2020-W01-1"]
+
+    def mutant():
+        event = dice.choice(seeds) | {dice.choice(fields): dice.choice(values) for _ in range(dice.randint(1, 3))}
+        message = bytearray(json.dumps(event).encode())
+        if dice.random() < 0.3:
+            place = dice.randrange(len(message))
+            message[place : place + dice.randrange(3)] = dice.randbytes(dice.randrange(3))
+        return bytes(message)
+
+    accepted = 0
+    for _ in range(20):
+        report = learn_messages(recs, [mutant() for _ in range(200)])
+        assert report.accepted + report.rejected + len(report.ignored) == 200
+        accepted += report.accepted
+        entries = recs.recommend("u", 50) + recs.trending(50) + recs.similar("A", 50)
+        assert all(math.isfinite(entry.score) for entry in entries)
+    assert 500 < accepted < 3500
+    recs.learn(visit("sane", ["X", "Y"]))
+    assert ids(recs.similar("X", 1)) == ["Y"]
