@@ -1,0 +1,93 @@
+"""Lookups for an event loop. All share one connection, and none waits for the one before it to be answered.
+
+redis-py's own asynchronous client costs more per call than the rest of an HTTP request, so here it only connects.
+"""
+
+import asyncio
+from collections import deque
+from typing import Any
+
+import hiredis
+import redis.asyncio
+
+from stream_recs.errors import Unavailable
+from stream_recs.store.connection import Store
+
+PATIENCE = 2.0  # seconds without an answer, after which Redis is taken to hang
+
+
+class _Wire(asyncio.Protocol):
+    """Hands each reply to the call that has waited longest."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self.transport, self._loop = transport, asyncio.get_running_loop()
+        self._replies = hiredis.Reader()
+        self._waiting: deque[asyncio.Future[Any]] = deque()
+        transport.set_protocol(self)
+        self._watch(None)
+
+    def call(self, command: tuple[Any, ...]) -> asyncio.Future[Any]:
+        self.transport.write(hiredis.pack_command(command))
+        self._waiting.append(reply := self._loop.create_future())
+        return reply
+
+    def data_received(self, data: bytes) -> None:
+        self._replies.feed(data)
+        while (reply := self._replies.gets()) is not False:
+            if not (call := self._waiting.popleft()).cancelled():
+                call.set_result(reply)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        for call in self._waiting:
+            if not call.cancelled():
+                call.set_exception(redis.ConnectionError("it stopped answering"))
+
+    def _watch(self, oldest_before: asyncio.Future[Any] | None) -> None:
+        """One timer for the connection is much cheaper than one for each call."""
+        oldest = self._waiting[0] if self._waiting else None
+        if oldest and oldest is oldest_before:
+            self.transport.abort()
+        elif not self.transport.is_closing():
+            self._loop.call_later(PATIENCE, self._watch, oldest)
+
+
+class Pipeline:
+    """For a store that has a `redis_url`."""
+
+    def __init__(self, store: Store) -> None:
+        pool: Any = redis.asyncio.ConnectionPool.from_url(str(store.settings.redis_url), protocol=2)
+        self.store, self._namespace = store, store.settings.namespace
+        self._connection = pool.make_connection()
+        self._connecting = asyncio.Lock()
+        self._wire: _Wire | None = None
+
+    async def lookup(self, function: str, *arguments: str | bytes | int) -> bytes:
+        """As `Store.lookup`."""
+        try:
+            wire = self._open_wire() or await self._connect()
+            reply = await wire.call(("FCALL_RO", function, 1, self._namespace, *arguments))
+        except redis.RedisError as error:
+            raise self.store.explain(error) from None
+        if isinstance(reply, bytes):
+            return reply
+        if "Function not found" in str(reply):  # the store installs it again
+            return await asyncio.to_thread(self.store.lookup, function, *arguments)
+        raise self.store.explain(redis.ResponseError(str(reply)))
+
+    async def aclose(self) -> None:
+        await self._connection.disconnect(nowait=True)
+
+    def _open_wire(self) -> _Wire | None:
+        return self._wire if self._wire and not self._wire.transport.is_closing() else None
+
+    async def _connect(self) -> _Wire:
+        try:
+            async with asyncio.timeout(PATIENCE), self._connecting:
+                if wire := self._open_wire():
+                    return wire
+                await self.aclose()
+                await self._connection.connect()  # with the URL's TLS, password and database
+                self._wire = _Wire(self._connection._writer.transport)
+                return self._wire
+        except TimeoutError:
+            raise Unavailable(f"Redis at {self.store.address} does not answer") from None

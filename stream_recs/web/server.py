@@ -1,0 +1,63 @@
+"""Runs the application on a socket until it is told to stop."""
+
+import signal
+import socket
+from collections.abc import Callable
+
+import uvicorn
+
+from stream_recs.errors import Unavailable
+from stream_recs.recommender import Recommender
+from stream_recs.settings import Settings
+from stream_recs.web.app import open_app
+from stream_recs.web.guard import check_exposure
+
+KEEP_ALIVE = 75  # seconds: more than a proxy's usual 60, or it would reuse connections that we have just closed
+SHUTDOWN_PATIENCE = 10  # seconds for the requests under way
+
+
+def bind(settings: Settings) -> socket.socket:
+    """Claim the address, so that a clash shows before any slow step. Connections are refused until `run`."""
+    check_exposure(settings)
+    listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((settings.host, settings.port))
+    except OSError as error:
+        listener.close()
+        raise Unavailable(f"cannot listen on {settings.host}:{settings.port} ({error.strerror}): see --port") from None
+    return listener
+
+
+async def run(
+    recs: Recommender, listener: socket.socket, on_ready: Callable[[str], None], watchdog: Callable[[], None]
+) -> None:
+    """Serve until SIGINT or SIGTERM, or until `watchdog`, which is called every second or two, raises an error."""
+
+    async def check() -> None:
+        watchdog()
+
+    async with open_app(recs) as app:
+        server = uvicorn.Server(
+            uvicorn.Config(
+                app,
+                interface="asgi3",
+                lifespan="off",
+                ws="none",
+                log_level="warning",
+                access_log=False,  # URLs hold users' ids
+                proxy_headers=False,
+                server_header=False,
+                timeout_keep_alive=KEEP_ALIVE,
+                timeout_graceful_shutdown=SHUTDOWN_PATIENCE,
+                callback_notify=check,
+                timeout_notify=1,
+            )
+        )
+        # Once it has stopped, uvicorn raises the signal again, which must not cut our own closing short.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, server.handle_exit)
+        listener.listen()
+        host, port = listener.getsockname()[:2]
+        on_ready(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+        await server.serve([listener])

@@ -1,0 +1,108 @@
+"""Posted events go straight to the engine. One thread learns them, so requests that wait together share a commit."""
+
+import asyncio
+import logging
+import queue
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Self
+
+from prometheus_client import CollectorRegistry
+
+from stream_recs.errors import StreamRecsError, Unavailable
+from stream_recs.metrics import WriterMetrics
+from stream_recs.recommender import Recommender
+from stream_recs.web.replies import Verdict, verdicts_of
+
+IDLE_REFRESH_EVERY = 0.25
+ROUND_EVENTS = 10_000  # requests stop joining a round at this many, so that none waits long for its answer
+MAX_WAITING_EVENTS = 100_000
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Post:
+    events: list[object]
+    arrived: float = field(default_factory=time.time)
+    verdicts: list[Verdict] = field(default_factory=list)  # of the events that are stored so far
+    answer: Future[list[Verdict]] = field(default_factory=Future)
+
+
+class ToEngine:
+    """Use it in an `async with`, once the engine has started."""
+
+    def __init__(self, recs: Recommender, registry: CollectorRegistry) -> None:
+        self._engine, self._metrics = recs.engine, WriterMetrics(recs, "http", registry)
+        self._posts: queue.SimpleQueue[Post] = queue.SimpleQueue()
+        self._waiting_events = 0
+        self._stopping = False
+        self._thread = threading.Thread(target=self._run, name="engine", daemon=True)
+        self.trouble: str | None = None  # why the last round failed
+
+    async def __aenter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._stopping = True
+        await asyncio.to_thread(self._thread.join)
+
+    async def submit(self, events: list[object]) -> list[Verdict]:
+        """Return once the events are stored and their users' lists reflect them."""
+        if self._waiting_events + len(events) > MAX_WAITING_EVENTS:
+            raise Unavailable("too many events are waiting to be learned: try again shortly")
+        self._posts.put(post := Post(events))
+        self._waiting_events += len(events)
+        try:
+            return await asyncio.wrap_future(post.answer)
+        finally:
+            self._waiting_events -= len(events)
+
+    def _run(self) -> None:
+        more_to_do = False
+        while not self._stopping:
+            posts = self._next_posts(0 if more_to_do else IDLE_REFRESH_EVERY)
+            more_to_do, trouble = False, None
+            try:
+                self._commit(posts)
+                more_to_do = self._engine.refresh(hurried=not self._posts.empty())
+                self._metrics.refreshed(lag=self._posts.qsize())
+            except StreamRecsError as error:
+                trouble = str(error)
+            except Exception:  # this thread must outlive a bug, or every later request would wait for ever
+                trouble = "the engine failed: see the server's log"
+                log.exception("the engine failed")
+            if trouble != self.trouble:
+                log.warning(trouble or "learning again")
+            self.trouble = trouble
+            for post in posts:
+                if len(post.verdicts) == len(post.events):  # stored, even if its lists have to follow later
+                    post.answer.set_result(post.verdicts)
+                else:
+                    post.answer.set_exception(Unavailable(trouble))
+
+    def _next_posts(self, patience: float) -> list[Post]:
+        posts, events = list[Post](), 0
+        with suppress(queue.Empty):
+            while events < ROUND_EVENTS:
+                post = self._posts.get(timeout=0 if posts else patience)
+                if post.answer.set_running_or_notify_cancel():
+                    posts.append(post)
+                    events += len(post.events)
+        return posts
+
+    def _commit(self, posts: list[Post]) -> None:
+        unstored = ((post, place) for post in posts for place in range(len(post.events)))
+        while some := list(islice(unstored, self._engine.batch_size)):
+            batch = self._engine.batch()
+            for post, place in some:
+                batch.add(post.events[place], f"http[{place}]", post.arrived)
+            report = self._engine.commit(batch)
+            self._metrics.committed(report, some[0][0].arrived)
+            for (post, _), verdict in zip(some, verdicts_of(report), strict=True):
+                post.verdicts.append(verdict)
