@@ -1,15 +1,21 @@
-"""What `load`, `publish` and `evaluate` share: the flags that describe a file, and opening it."""
+"""What `load`, `publish` and `evaluate` share: the flags that describe a file, opening it, and showing how it went."""
 
 import functools
+import gc
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import click
 
+from stream_recs.batch import Reject, Report
 from stream_recs.cli.options import setting_flags
 from stream_recs.files import Columns, Source
+from stream_recs.files.source import described
 from stream_recs.settings import Settings
+
+SHOWN_REJECTS = 5
 
 Command = Callable[..., None]
 
@@ -44,9 +50,47 @@ def file_flags(command: Command) -> Command:
 @contextmanager
 def open_sources(paths: Sequence[str], settings: Settings, columns: Columns) -> Iterator[list[Source]]:
     """Read and check every file before any is used."""
+    gc.set_threshold(200_000)  # rows hold no cycles, and by default every 700 objects set off a search for some
     with ExitStack() as stack:
-        sources = [stack.enter_context(Source(path, settings, columns)) for path in paths]
+        with progress_bar("Reading", None):
+            sources = [stack.enter_context(Source(path, settings, columns)) for path in paths]
         for source in sources:
             for doubt in source.doubts():
                 click.echo(f"Note: {doubt}", err=True)
         yield sources
+
+
+@contextmanager
+def progress_bar(title: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Yields a function to call with how much is done. Only a terminal is shown anything."""
+    if not sys.stderr.isatty():
+        yield lambda _done: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, refresh_per_second=5) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda done: bar.update(task, completed=done)
+
+
+class Tally:
+    """Adds up reports, and keeps the first few rejects to show."""
+
+    def __init__(self) -> None:
+        self.accepted = self.ignored = self.rejected = 0
+        self._first: list[Reject] = []
+
+    def add(self, report: Report) -> None:
+        self.accepted += report.accepted
+        self.ignored += len(report.ignored)
+        self.rejected += report.rejected
+        self._first += report.rejects[: SHOWN_REJECTS - len(self._first)]
+
+    def show_rejects(self, fate: str) -> None:
+        if self.rejected:
+            click.echo(f"Rejected {self.rejected:,} ({fate}):", err=True)
+            for _, reason, origin, payload in self._first:
+                click.echo(f"  {origin}: {described(reason, payload)}", err=True)
+            if self.rejected > len(self._first):
+                click.echo(f"  and {self.rejected - len(self._first):,} more", err=True)

@@ -20,11 +20,12 @@ def read_parquet(path: Path, columns: Columns) -> Iterator[Row]:
         link = Path(folder, "rows.parquet")
         link.symlink_to(path.resolve())
         try:
-            table = database.read_parquet(str(link), hive_partitioning=False)
-            layout = match_table(table.columns, columns)
-            wanted = ", ".join(_as_text(place, str(table.types[place])) for place in layout.places.values())
-            texts = table.query("given", f"SELECT {wanted} FROM given")
-            rows = chain.from_iterable(iter(lambda: texts.fetchmany(2048), []))
+            table, parameters = "read_parquet(?, hive_partitioning = false)", [str(link)]
+            described = database.execute(f"DESCRIBE FROM {table}", parameters).fetchall()
+            layout = match_table([column[0] for column in described], columns)
+            wanted = ", ".join(_as_text(place, described[place][1]) for place in layout.places.values())
+            database.execute(f"SELECT {wanted} FROM {table}", parameters)
+            rows = chain.from_iterable(iter(lambda: database.fetchmany(2048), []))
             selected = Layout({name: place for place, name in enumerate(layout.places)}, layout.kind)
             yield from table_rows(enumerate(rows, 1), len(layout.places), None, selected, columns)
         except duckdb.Error as error:

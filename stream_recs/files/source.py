@@ -1,6 +1,5 @@
 """A file, read whole and checked before any of it is used."""
 
-import heapq
 import os
 from collections.abc import Iterator, Sequence
 from typing import Self
@@ -10,7 +9,7 @@ from stream_recs.errors import BadInput
 from stream_recs.files.columns import Columns
 from stream_recs.files.formats import STANDARD_INPUT, read_rows
 from stream_recs.files.rows import Raw, add_row
-from stream_recs.files.spool import Spool, pages, time_of
+from stream_recs.files.spool import Spool, interleaved, pages
 from stream_recs.files.survey import Survey
 from stream_recs.settings import Settings
 
@@ -50,6 +49,9 @@ class Source:
         """Each row's line and its event for `add_row`, in stable time order, less the `start` earliest."""
         return (row[1:] for row in self.spool.by_time(0, len(self), start))
 
+    def origin(self, line: int) -> str:
+        return f"{self.name} line {line}"
+
     def doubts(self) -> list[str]:
         return [f"{self.name}: {doubt}" for doubt in self.survey.doubts(self.settings)]
 
@@ -68,11 +70,7 @@ class Source:
 
 def in_time_order(sources: Sequence[Source]) -> Iterator[tuple[Source, int, Raw]]:
     """The rows of several files as one log. On a tie, the file named first goes first."""
-
-    def labelled(source: Source) -> Iterator[tuple[float, Source, int, Raw]]:
-        return ((time, source, line, raw) for time, line, raw in source.spool.by_time(0, len(source), 0))
-
-    return (row[1:] for row in heapq.merge(*map(labelled, sources), key=time_of))
+    return (row[1:] for row in interleaved({source: source.spool.by_time(0, len(source), 0) for source in sources}))
 
 
 def described(reason: str, payload: bytes) -> str:

@@ -3,20 +3,22 @@
 import hashlib
 import heapq
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from itertools import chain, islice
 from operator import itemgetter
+from typing import TypeVar
 
 import msgspec
 
-from stream_recs.files.rows import Row
+from stream_recs.files.rows import Raw, Row
 
 PAGE = 250  # rows; a merge holds one page of each run
 RUN = 800 * PAGE  # rows that are sorted in memory at once,
 RUN_BYTES = 24 << 20  # or fewer if they are long
 IN_MEMORY = 16 << 20  # bytes; a larger spool moves to a temporary file
 
+Label = TypeVar("Label")
 time_of = itemgetter(0)
 _encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(list[Row]).decode
 
@@ -24,6 +26,15 @@ _encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(list[Row]
 def pages(rows: Iterable[Row]) -> Iterator[list[Row]]:
     rest = iter(rows)
     return iter(lambda: list(islice(rest, PAGE)), [])
+
+
+def interleaved(streams: Mapping[Label, Iterator[Row]]) -> Iterator[tuple[float, Label, int, Raw]]:
+    """Merge streams that are each in time order, marking every row with its stream's label."""
+
+    def labelled(label: Label) -> Iterator[tuple[float, Label, int, Raw]]:
+        return ((time, label, line, raw) for time, line, raw in streams[label])
+
+    return iter(heapq.merge(*map(labelled, streams), key=time_of))
 
 
 class Spool:
@@ -65,7 +76,7 @@ class Spool:
         for number in range(stop // PAGE):
             digest.update(self._page(number))
         digest.update(_encode(list(self.between(stop - stop % PAGE, stop))))
-        return digest.hexdigest()[:32]
+        return digest.hexdigest()[:24]
 
     def _page(self, number: int) -> bytes:
         self._file.seek(self._starts[number])

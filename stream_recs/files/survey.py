@@ -1,5 +1,6 @@
 """Looks over a whole file for what no single row shows: the wrong scale, or numbers that are not epoch times."""
 
+import re
 from collections import Counter
 
 from stream_recs.errors import BadInput
@@ -12,27 +13,35 @@ DATES_AS_NUMBERS = {
     "YYYYMMDD: pass --time-format %Y%m%d": (19_700_101, 20_991_231),
     "YYYYMMDDhhmm: pass --time-format %Y%m%d%H%M": (197_001_010, 209_912_313),
 }
+ID_AS_FLOAT = re.compile(r"\d+\.0|\d\.\d+[eE]\+\d+")
 
 
 class Survey:
     def __init__(self) -> None:
-        self.rows = self.listings = self.untimed = 0
+        self.rows = self.untimed = 0
+        self._unrated = 0  # rows with neither a kind nor a rating
+        self._mangled_id: str | None = None
+        self.is_catalogue = True
         self.earliest, self.latest = LAST, FIRST
         self.ratings = Counter[float]()  # how often each occurs
         self._first_lines: dict[float, int] = {}
 
     def add(self, page: list[Row]) -> None:
+        if not self.rows:
+            ids = (str(event.get(name)) for _, _, event in page if type(event) is dict for name in ("user", "item"))
+            self._mangled_id = next(filter(ID_AS_FLOAT.fullmatch, ids), None)
         self.rows += len(page)
         times = [row[0] for row in page if FIRST < row[0] < LAST]
         self.earliest, self.latest = min([self.earliest, *times]), max([self.latest, *times])
         for time, line, event in page:
-            if type(event) is dict:
-                if event.get("kind") == "item":
-                    self.listings += 1
-                elif time == LAST and event.get("ts") is None:
+            if type(event) is dict and event.get("kind") != "item":
+                self.is_catalogue = False
+                if time == LAST and event.get("ts") is None and "user" in event and "item" in event:
                     self.untimed += 1
-                if "rating" in event:
-                    self._add_rating(event["rating"], line)
+                if (rating := event.get("rating")) is not None:
+                    self._add_rating(rating, line)
+                elif "kind" not in event:
+                    self._unrated += 1
 
     def _add_rating(self, rating: object, line: int) -> None:
         if isinstance(rating, float | int) and abs(rating) <= RATING_LIMIT:  # beyond that it is on no scale
@@ -67,6 +76,10 @@ class Survey:
         doubts = []
         if self.untimed:
             doubts.append(f"{self.untimed:,} of its {self.rows:,} rows have no time, and count as happening now")
+        if self._unrated and self.ratings:
+            doubts.append(f"{self._unrated:,} of its {self.rows:,} rows have no rating, and count as clicks")
+        if self._mangled_id:
+            doubts.append(f"the id {self._mangled_id} looks like a number that an export rewrote; it is kept as text")
         if self.ratings.total() >= 30 and max(self.ratings) <= (settings.rating_min + settings.rating_max) / 2:
             doubts.append(
                 f"no rating is above {max(self.ratings):g}, so all are low on a scale up to "

@@ -1,0 +1,102 @@
+"""`evaluate`: how good the lists would have been on the user's own log."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from stream_recs.cli.file_options import Tally, file_flags, open_sources, progress_bar
+from stream_recs.cli.options import setting_flags
+from stream_recs.errors import BadInput
+from stream_recs.evaluate.findings import Findings, findings_of
+from stream_recs.evaluate.measures import Estimate
+from stream_recs.evaluate.protocol import LIST_LENGTH, MIN_REQUESTS, plan_requests
+from stream_recs.evaluate.replay import replay
+from stream_recs.files import Columns
+from stream_recs.settings import read_settings
+
+
+@click.command()
+@click.argument("paths", metavar="FILE...", nargs=-1, required=True)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Write a page with plots to this file.")
+@click.option(
+    "--requests",
+    default=2000,
+    show_default=True,
+    type=click.IntRange(MIN_REQUESTS),
+    help="How many moments to judge. More take longer, and narrow the error bars.",
+)
+@click.option(
+    "--history",
+    default=0.5,
+    show_default=True,
+    type=click.FloatRange(0, 1, max_open=True),
+    help="The share of the log that is learned before any is judged.",
+)
+@file_flags
+@setting_flags("shrink")
+def evaluate(
+    paths: tuple[str, ...],
+    as_json: bool,
+    report: Path | None,
+    requests: int,
+    history: float,
+    columns: Columns,
+    **flags: Any,
+) -> None:
+    """Replay a log, predicting each moment before learning it, and report each model's quality.
+
+    It needs no server, and never touches your Redis. Files are read as `load` reads them.
+    """
+    if report:
+        _check_writable(report, paths)
+    settings, tally = read_settings(**flags), Tally()
+    with open_sources(paths, settings, columns) as sources:
+        with progress_bar("Choosing moments", None):
+            plan = plan_requests(sources, settings, history, requests)
+        with progress_bar("Replaying", len(plan.requests)) as advance_to:
+            answers = replay(sources, settings, plan, tally.add, advance_to)
+        findings = findings_of([Path(source.name).name for source in sources], plan, answers)
+    tally.show_rejects("left out of the replay")
+    click.echo(msgspec.json.encode(findings) if as_json else _as_text(findings))
+    if report:
+        from stream_recs.evaluate.page import page
+
+        try:
+            report.write_text(page(findings), encoding="utf-8")
+        except OSError as error:
+            raise BadInput(f"--report: cannot write {report}: {error.strerror}") from None
+        click.echo(f"Wrote {report}", err=True)
+
+
+def _check_writable(report: Path, logs: tuple[str, ...]) -> None:
+    """Before the replay, which is long."""
+    if report.resolve() in [Path(log).resolve() for log in logs]:
+        raise BadInput(f"--report: {report} is the log itself")
+    if not os.access(report if report.exists() else report.parent, os.W_OK):
+        raise BadInput(f"--report: cannot write {report}: its folder is missing or read-only")
+
+
+def _as_text(findings: Findings) -> str:
+    def share(estimate: Estimate) -> str:
+        return f"{estimate.value:6.1%} +/- {estimate.error:<5.1%}"
+
+    rows = [
+        f"{model:16}{each.ndcg.value:.4f} +/- {each.ndcg.error:.4f}  {share(each.hit_rate)}  {share(each.coverage)}"
+        f"{each.requests:10,}"
+        for model, each in findings.models.items()
+    ]
+    return "\n".join(
+        [
+            f"{findings.events:,} events, {findings.users:,} users, {findings.items:,} items",
+            "",
+            f"{'model':16}{f'NDCG@{LIST_LENGTH}':20}{'hit rate':18}{'coverage':15}{'requests':>10}",
+            *rows,
+            "",
+            *findings.verdicts.values(),
+            f"Intervals are 95%. Coverage is the share of the items that {findings.coverage_lists:,} lists showed.",
+        ]
+    )

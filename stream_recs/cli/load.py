@@ -1,0 +1,62 @@
+"""`load`: files straight into Redis."""
+
+import time
+from typing import Any
+
+import click
+
+from stream_recs.cli.file_options import Tally, file_flags, open_sources, progress_bar
+from stream_recs.cli.options import connect, setting_flags
+from stream_recs.errors import Unavailable
+from stream_recs.files import Columns
+from stream_recs.files.loading import Load, Standing
+
+RESUME = "Run the same command again to go on from there."
+
+
+@click.command()
+@click.argument("paths", metavar="FILE...", nargs=-1, required=True)
+@file_flags
+@setting_flags("redis_url", "namespace")
+def load(paths: tuple[str, ...], columns: Columns, **flags: Any) -> None:
+    """Learn logs and catalogues straight into Redis.
+
+    A FILE is CSV, TSV, JSON Lines or Parquet, gzipped or not, or - for standard input. Several are learned in joint
+    time order. Run again, it resumes: no row is counted twice.
+    """
+    started, tally = time.perf_counter(), Tally()
+    with connect(**flags) as recs, open_sources(paths, recs.settings, columns) as sources:
+        job = Load(recs, sources)
+        for news in filter(None, map(_news, job.standings)):
+            click.echo(news)
+        try:
+            with progress_bar("Learning", len(job)) as advance_to:
+                for report in job.run():
+                    tally.add(report)
+                    advance_to(job.done)
+        except Unavailable as error:
+            raise Unavailable(f"{error}. {tally.accepted:,} events were learned. {RESUME}") from None
+        except KeyboardInterrupt:
+            click.echo(f"Stopped after {tally.accepted:,} events. {RESUME}", err=True)
+            raise SystemExit(130) from None
+        stats = recs.stats()
+    click.echo(
+        f"Learned {tally.accepted:,} events in {time.perf_counter() - started:.1f} s. "
+        f"Namespace {recs.settings.namespace} has {stats.events:,} interactions, "
+        f"{stats.users:,} users and {stats.items:,} items with events."
+    )
+    if tally.ignored:
+        click.echo(f"Ignored {tally.ignored:,}: each repeats an event id, or is older than its user's `forget`.")
+    tally.show_rejects("`stream-recs dead-letters` has them")
+
+
+def _news(standing: Standing) -> str | None:
+    name, rows, learned = standing.source.name, len(standing.source), standing.learned
+    if standing.edited:
+        return f"{name} begins like a file that was loaded before, but differs from it, so all its rows are learned."
+    if learned == rows:
+        return f"{name} is already loaded: none of its {rows:,} rows is learned again."
+    if learned:
+        how = "has grown since it was loaded" if standing.grown else "was partly loaded"
+        return f"{name} {how}: resuming with {rows - learned:,} of its {rows:,} rows."
+    return None

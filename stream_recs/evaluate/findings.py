@@ -1,0 +1,102 @@
+"""Scores a replay's answers. The table, the JSON and the page all show these findings."""
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from stream_recs.evaluate.measures import Estimate, coverage, mean, ndcg
+from stream_recs.evaluate.protocol import Plan, Request
+from stream_recs.evaluate.replay import DAILY, Answers
+
+MAX_PERIODS, PERIOD_REQUESTS = 10, 50
+RIVALS = {"trending": "showing everyone what is trending", DAILY: "the same list refreshed only daily"}
+
+
+class Period(msgspec.Struct):
+    ts: float  # of its middle request
+    ndcg: Estimate
+
+
+class Quality(msgspec.Struct):
+    requests: int
+    ndcg: Estimate
+    hit_rate: Estimate
+    coverage: Estimate
+    behind_blend: Estimate  # in NDCG, request by request: a surer comparison than that of two intervals
+    over_time: list[Period]
+
+
+class Weights(msgspec.Struct):
+    samples: int
+    times: list[float]
+    signals: dict[str, list[float]]
+
+
+class Findings(msgspec.Struct):
+    files: list[str]
+    events: int
+    users: int
+    items: int
+    first: float
+    last: float
+    judged_from: float
+    requests: int
+    coverage_lists: int  # coverage grows with the number of lists, so it is taken on the requests that all answered
+    models: dict[str, Quality]  # best first
+    verdicts: dict[str, str]  # on the blend, against each rival
+    weights: dict[str, Weights]  # by audience
+
+
+def findings_of(files: list[str], plan: Plan, answers: Answers) -> Findings:
+    requests, lists = plan.requests, answers.lists
+    common = min(lists.values(), key=len).keys()
+    gains = {model: {k: ndcg(items, requests[k].wanted) for k, items in lists[model].items()} for model in lists}
+
+    def quality(model: str) -> Quality:
+        own = gains[model]
+        return Quality(
+            requests=len(own),
+            ndcg=_mean(requests, own),
+            hit_rate=_mean(requests, {k: gain > 0 for k, gain in own.items()}),
+            coverage=coverage(((requests[k].user, lists[model][k]) for k in common), plan.items),
+            behind_blend=_mean(requests, {k: gains["blend"][k] - gain for k, gain in own.items()}),
+            over_time=_periods(requests, own),
+        )
+
+    models = dict(sorted(((model, quality(model)) for model in lists), key=lambda pair: -pair[1].ndcg.value))
+    verdicts = {rival: _verdict(models["blend"], models[rival], name) for rival, name in RIVALS.items()}
+    log = plan.events, plan.users, plan.items, plan.first, plan.last, plan.judged_from
+    return Findings(files, *log, len(requests), len(common), models, verdicts, _weights(answers))
+
+
+def _mean(requests: Sequence[Request], scores: Mapping[int, float]) -> Estimate:
+    return mean([(requests[k].user, score) for k, score in scores.items()])
+
+
+def _periods(requests: Sequence[Request], gains: Mapping[int, float]) -> list[Period]:
+    """Periods hold equal numbers of requests, so that each is as sure as the next."""
+    numbers = sorted(gains)
+    count = min(MAX_PERIODS, len(numbers) // PERIOD_REQUESTS)
+    periods = [numbers[len(numbers) * k // count : len(numbers) * (k + 1) // count] for k in range(count)]
+    return [Period(requests[each[len(each) // 2]].ts, _mean(requests, {k: gains[k] for k in each})) for each in periods]
+
+
+def _verdict(blend: Quality, rival: Quality, name: str) -> str:
+    if not rival.behind_blend.is_clear():
+        return f"This log cannot tell the default list from {name}."
+    if not rival.ndcg.value:
+        return f"The default list scores {blend.ndcg.value:.3f}, and {name} scores nothing."
+    return f"The default list scores {blend.ndcg.value / rival.ndcg.value:.2f} times as much as {name}."
+
+
+def _weights(answers: Answers) -> dict[str, Weights]:
+    readings = [(ts, blend) for ts, blend in answers.weights if blend]
+    return {
+        audience: Weights(
+            latest["samples"],
+            [ts for ts, _ in readings],
+            {signal: [blend[audience]["weights"][signal] for _, blend in readings] for signal in latest["weights"]},
+        )
+        for audience, latest in readings[-1][1].items()
+        if audience != "lfm"  # the factors standing alone are a model of their own, not the blend
+    }

@@ -1,0 +1,103 @@
+"""The findings as one HTML page, which has no script and fetches nothing."""
+
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from stream_recs.evaluate import plots
+from stream_recs.evaluate.findings import Findings, Weights
+from stream_recs.evaluate.plots import Scale
+from stream_recs.evaluate.replay import DAILY
+
+ABOUT = {
+    "blend": "The default, which tunes itself",
+    DAILY: "The blend, made each midnight",
+    "co-occurrence": "Items that go with the user's latest",
+    "lfm": "Latent factors",
+    "trending": "Popular now",
+    "popular": "Most users of all time",
+    "user-pearson": "Ratings of like-minded users",
+    "user-euclidean": "Ratings of like-minded users",
+    "item-pearson": "Own ratings of similar items",
+    "item-euclidean": "Own ratings of similar items",
+}
+AUDIENCES = {"visiting": "In mid-visit", "returning": "Returning", "stranger": "Never seen before"}
+PLOTTED = ("popular", "lfm", "co-occurrence", "trending", DAILY, "blend")  # the last is drawn on top
+LEFT, RIGHT, TOP, BOTTOM = 48, 800, 14, 300
+SPARK_WIDTH, SPARK_HEIGHT = 200, 34
+SMALLEST_SPARK = 0.4  # each plot reaches up to this weight, so that a wobble about 0 looks like one
+
+
+class Curve(NamedTuple):
+    model: str
+    points: list[tuple[float, float, str]]  # x, y and a tooltip
+    line: str
+    band: str
+
+
+class Spark(NamedTuple):
+    line: str
+    area: str
+    zero: float
+    latest: float
+
+
+def page(findings: Findings) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    span = findings.last - findings.first
+    return environment.get_template("page.html").render(
+        found=findings,
+        about=ABOUT,
+        spark_width=SPARK_WIDTH,
+        spark_height=SPARK_HEIGHT,
+        audiences=AUDIENCES,
+        first=plots.date(findings.first, span),
+        last=plots.date(findings.last, span),
+        judged_from=plots.date(findings.judged_from, span),
+        bar=Scale(0, max(each.ndcg.value + each.ndcg.error for each in findings.models.values()) or 1, 0, 100),
+        quality=_quality_plot(findings),
+        weights=_weight_plots(findings.weights, findings.first, findings.last),
+    )
+
+
+def _quality_plot(findings: Findings) -> dict[str, object]:
+    periods = {model: findings.models[model].over_time for model in PLOTTED}
+    first, last = periods["blend"][0].ts, periods["blend"][-1].ts
+    levels = plots.ticks(max(period.ndcg.value + period.ndcg.error for own in periods.values() for period in own))
+    x, y = Scale(first, last, LEFT, RIGHT), Scale(0, levels[-1], BOTTOM, TOP)
+    curves = []
+    for model, own in periods.items():
+        xs, ys = [x(period.ts) for period in own], [y(period.ndcg.value) for period in own]
+        tops, bottoms = ([y(period.ndcg.value + sign * period.ndcg.error) for period in own] for sign in (1, -1))
+        tips = [f"{model}: {period.ndcg.value:.3f} ± {period.ndcg.error:.3f}" for period in own]
+        points = list(zip(xs, ys, tips, strict=True))
+        curves.append(Curve(model, points, plots.line(xs, ys), plots.band(xs, tops, bottoms)))
+    times = [first + (last - first) * k / 4 for k in range(5)]
+    return {
+        "left": LEFT,
+        "right": RIGHT,
+        "bottom": BOTTOM,
+        "levels": [(y(level), f"{level:g}") for level in levels],
+        "dates": [(x(ts), plots.date(ts, last - first)) for ts in times],
+        "curves": curves,
+        "labels": plots.spread({curve.model: curve.points[-1][1] for curve in curves}, 16, BOTTOM - 4),
+    }
+
+
+def _weight_plots(weights: dict[str, Weights], first: float, last: float) -> dict[str, dict[str, Spark]]:
+    """[signal][audience] A weight that never moved was never learned, such as Pearson's on a log of clicks."""
+    x, rows = Scale(first, last, 0, SPARK_WIDTH), {}
+    for signal in next(iter(weights.values())).signals:
+        learned = {audience: own for audience, own in weights.items() if len(set(own.signals[signal])) > 1}
+        values = [0.0, SMALLEST_SPARK, *(value for own in learned.values() for value in own.signals[signal])]
+        y = Scale(min(values), max(values), SPARK_HEIGHT - 2, 2)
+        if learned:
+            rows[signal] = {audience: _spark(own.times, own.signals[signal], x, y) for audience, own in learned.items()}
+    return rows
+
+
+def _spark(times: list[float], series: list[float], x: Scale, y: Scale) -> Spark:
+    xs, ys = [x(ts) for ts in times], [y(weight) for weight in series]
+    return Spark(plots.line(xs, ys), plots.band(xs, ys, [y(0)] * len(xs)), y(0), series[-1])

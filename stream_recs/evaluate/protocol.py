@@ -1,0 +1,141 @@
+"""Decides what the models are asked, and what counts as a right answer.
+
+The start of a log is only learned. After it, what one user did at one instant is a request: name ten items, knowing
+only what happened strictly earlier. The right answers are the items that the user then liked and had never touched.
+"""
+
+import math
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby, islice
+from operator import attrgetter
+from typing import NamedTuple
+
+from stream_recs.batch import Batch, Valid
+from stream_recs.errors import BadInput
+from stream_recs.files import Source, in_time_order
+from stream_recs.settings import Settings
+
+LIST_LENGTH = 10
+LIKED_FROM = 0.7  # of the way up the rating scale
+MIN_REQUESTS, MIN_USERS = 100, 10
+DAY = 86_400
+
+
+class Request(NamedTuple):
+    user: str
+    ts: float
+    wanted: set[str]
+    listed_at: float  # when the daily list that it would be served was made
+    touched_since: set[str]  # by its user, since then
+
+
+@dataclass
+class Plan:
+    requests: list[Request] = field(default_factory=list)  # in time order
+    events: int = 0
+    users: int = 0
+    items: int = 0
+    has_ratings: bool = False
+    first: float = math.inf  # the times of the first and the last interaction,
+    last: float = -math.inf
+    judged_from: float = math.inf  # and of the first that is judged
+
+
+class Interaction(NamedTuple):
+    place: int  # among the rows
+    user: str
+    item: str
+    ts: float
+    rated: bool
+    welcome: bool  # a right answer: the user liked the item, and had never touched it
+    first_touches: dict[str, float]  # when the user first touched each item
+
+
+class Sample:
+    """Reservoir sampling: every request is equally likely to be kept, and no others are held."""
+
+    def __init__(self, size: int, seed: int) -> None:
+        self.requests: list[Request] = []
+        self._size, self._dice, self._offered = size, random.Random(seed), 0
+
+    def offer(self, answers: list[Interaction], judged_from: float) -> None:
+        slot = self._offered if self._offered < self._size else self._dice.randrange(self._offered + 1)
+        self._offered += 1
+        if slot < self._size:
+            first = answers[0]
+            listed_at = max(first.ts - first.ts % DAY, judged_from)
+            since = {item for item, at in first.first_touches.items() if listed_at <= at < first.ts}
+            wanted = {answer.item for answer in answers}
+            self.requests[slot : slot + 1] = [Request(first.user, first.ts, wanted, listed_at, since)]
+
+
+def plan_requests(sources: Sequence[Source], settings: Settings, history: float, most: int) -> Plan:
+    """A sample of `most` requests from all that follow the first `history` share of the rows."""
+    logs = [source for source in sources if not source.survey.is_catalogue]
+    if not any(log.survey.earliest <= log.survey.latest for log in logs):
+        raise BadInput("a replay needs a log of what users did, with the time of each event (see --columns)")
+    only_learned = history * sum(map(len, logs))
+    plan, sample, users, items = Plan(), Sample(most, settings.seed), set[str](), set[str]()
+    for ts, at_once in groupby(_interactions(logs, settings), attrgetter("ts")):
+        answers = defaultdict[str, list[Interaction]](list)
+        for each in at_once:
+            if each.place >= only_learned and plan.first <= plan.last < ts < plan.judged_from:
+                plan.judged_from = ts
+            plan.first, plan.last = min(plan.first, ts), ts
+            plan.events += 1
+            plan.has_ratings |= each.rated
+            users.add(each.user)
+            items.add(each.item)
+            if each.welcome and ts >= plan.judged_from:
+                answers[each.user].append(each)
+        for own in answers.values():
+            sample.offer(own, plan.judged_from)
+    plan.requests, plan.users, plan.items = sorted(sample.requests, key=attrgetter("ts")), len(users), len(items)
+    _refuse_if_too_small(plan, settings)
+    return plan
+
+
+def _liked_from(settings: Settings) -> float:
+    return round(settings.rating_min + LIKED_FROM * (settings.rating_max - settings.rating_min), 2)
+
+
+def _interactions(logs: Sequence[Source], settings: Settings) -> Iterator[Interaction]:
+    touched, accounts = defaultdict[str, dict[str, float]](dict), dict[str, str]()
+    liked_from = _liked_from(settings)
+    for place, (_, kind, user, item, rating, ts, _, detail) in _valid_events(logs, settings):
+        user = accounts.get(user, user)
+        if kind == "merge":
+            accounts[user] = account = accounts.get(detail.into, detail.into)
+            touched[account] = touched.pop(user, {}) | touched[account]
+        elif kind == "forget":
+            touched.pop(user, None)
+        elif kind not in ("item", "unrate"):
+            liked = kind != "dislike" and (rating is None or rating >= liked_from)
+            seen = touched[user]
+            yield Interaction(place, user, item, ts, rating is not None, liked and item not in seen, seen)
+            seen.setdefault(item, ts)
+
+
+def _valid_events(logs: Sequence[Source], settings: Settings) -> Iterator[tuple[int, Valid]]:
+    rows, done = in_time_order(logs), 0
+    while some := list(islice(rows, 2000)):
+        batch = Batch(settings)
+        for _, line, raw in some:
+            if isinstance(raw, dict) and raw.get("ts") is not None:
+                batch.add(raw, line)
+        yield from ((done + event[0], event) for event in batch.events)
+        done += len(some)
+
+
+def _refuse_if_too_small(plan: Plan, settings: Settings) -> None:
+    users = len({request.user for request in plan.requests})
+    if len(plan.requests) < MIN_REQUESTS or users < MIN_USERS:
+        liked = f"gave {_liked_from(settings):g} or more to" if plan.has_ratings else "took up"
+        raise BadInput(
+            f"this log is too small to judge: in the later part of its {plan.events:,} events, {users} users {liked} "
+            f"something new to them, at {len(plan.requests)} moments. It takes {MIN_USERS} users and {MIN_REQUESTS} "
+            "moments"
+        )

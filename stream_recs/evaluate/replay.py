@@ -1,0 +1,98 @@
+"""Runs a log through a throwaway recommender, stopping wherever there is something to ask it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, get_args
+
+from stream_recs.batch import Batch, Report
+from stream_recs.evaluate.protocol import LIST_LENGTH, Plan, Request
+from stream_recs.files import Source, add_row
+from stream_recs.files.spool import interleaved
+from stream_recs.lookups import MAX_RESULTS, Lookups
+from stream_recs.recommender import Recommender
+from stream_recs.settings import Model, Settings
+from stream_recs.store.connection import Store
+
+DAILY = "blend-daily"
+MODELS: tuple[Model, ...] = get_args(Model)
+RATING_MODELS = tuple(model for model in MODELS if model.startswith(("user-", "item-")))
+RATING_SHARE, MIN_RATING_REQUESTS = 1 / 8, 100  # a list from ratings costs many times any other
+WEIGHT_READINGS = 60
+
+
+class Throwaway(Recommender):
+    """Its store is a private one, whatever the environment says."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.store = Store(settings.model_copy(update={"redis_url": None, "model": "blend", "similarity": "blend"}))
+        self.lookups = Lookups(self.store)
+
+
+@dataclass
+class Answers:
+    lists: dict[str, dict[int, list[str]]] = field(default_factory=lambda: defaultdict(dict))  # [model][request]
+    weights: list[tuple[float, dict[str, Any]]] = field(default_factory=list)  # a time, and `blend()` as of then
+
+
+class Feed:
+    """The log, learned up to one moment after another."""
+
+    def __init__(self, recs: Recommender, sources: Sequence[Source], on_commit: Callable[[Report], None]) -> None:
+        self._engine, self._on_commit = recs.engine, on_commit
+        self._rows = interleaved({source: source.spool.by_time(0, len(source), 0) for source in sources})
+        self._next = next(self._rows, None)
+
+    def learn_before(self, moment: float) -> None:
+        if self._next and self._next[0] < moment:
+            for report in self._engine.learn(self._batches(moment)):
+                self._on_commit(report)
+
+    def _batches(self, moment: float) -> Iterator[Batch]:
+        while self._next and self._next[0] < moment:
+            batch, size = self._engine.batch(), self._engine.batch_size
+            while self._next and self._next[0] < moment and len(batch) < size:
+                _, source, line, raw = self._next
+                add_row(batch, raw, source.origin(line))
+                self._next = next(self._rows, None)
+            yield batch
+
+
+def replay(
+    sources: Sequence[Source],
+    settings: Settings,
+    plan: Plan,
+    on_commit: Callable[[Report], None],
+    on_request: Callable[[int], None],
+) -> Answers:
+    asked, listed = defaultdict[float, list[int]](list), defaultdict[float, list[int]](list)
+    for number, request in enumerate(plan.requests):
+        asked[request.ts].append(number)
+        listed[request.listed_at].append(number)
+    step = (plan.last - plan.first) / WEIGHT_READINGS
+    readings = {plan.first + step * k for k in range(1, WEIGHT_READINGS)} | {math.inf}
+    rating_every = max(1, min(round(1 / RATING_SHARE), len(plan.requests) // MIN_RATING_REQUESTS))
+
+    answers = Answers()
+    with Throwaway(settings) as recs:
+        feed = Feed(recs, sources, on_commit)
+        for moment in sorted({*asked, *listed, *readings}):
+            feed.learn_before(moment)
+            if moment in readings:
+                answers.weights.append((min(moment, plan.last), recs.blend()))
+            for number in listed.get(moment, ()):
+                answers.lists[DAILY][number] = _daily_list(recs, plan.requests[number])
+            for number in asked.get(moment, ()):
+                for model in MODELS:
+                    if model not in RATING_MODELS or (plan.has_ratings and number % rating_every == 0):
+                        entries = recs.recommend(plan.requests[number].user, LIST_LENGTH, model)
+                        answers.lists[model][number] = [entry.item for entry in entries]
+                on_request(number + 1)
+    return answers
+
+
+def _daily_list(recs: Recommender, request: Request) -> list[str]:
+    """What a front-end would show of the list made now: it can still drop what the user touches in the meantime."""
+    entries = recs.recommend(request.user, min(LIST_LENGTH + len(request.touched_since), MAX_RESULTS))
+    return [entry.item for entry in entries if entry.item not in request.touched_since][:LIST_LENGTH]

@@ -1,0 +1,154 @@
+"""The replay asks before it tells, its error bars mean what they say, and it stays away from live data."""
+
+import json
+import random
+import re
+import shutil
+from contextlib import closing
+
+import pytest
+from click.testing import CliRunner
+
+from stream_recs import Recommender
+from stream_recs.cli import main
+from stream_recs.evaluate import measures
+from stream_recs.evaluate.protocol import DAY, plan_requests
+from stream_recs.evaluate.replay import DAILY, MODELS, RATING_MODELS, replay
+from stream_recs.files import Source
+from stream_recs.settings import Settings
+
+T = 18_000 * DAY
+
+
+def write_log(path, rows):
+    path.write_text("user,item,kind,rating,ts\n" + "".join(",".join(map(str, row)) + "\n" for row in rows))
+    return path
+
+
+def tribes(visits, rating=""):
+    """New visitors who each keep to one of six shelves of ten items."""
+    dice = random.Random(0)
+    for visit in range(visits):
+        shelf = dice.randrange(6)
+        for step, item in enumerate(dice.sample(range(10), 4)):
+            yield f"u{visit}", f"s{shelf}-{item}", "", rating and dice.choice([4, 5]), T + 900 * visit + step
+
+
+def evaluate(*arguments, **more):
+    return CliRunner().invoke(main, ["evaluate", *map(str, arguments)], catch_exceptions=False, **more)
+
+
+@pytest.fixture(scope="module")
+def judged(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("evaluate")
+    log = write_log(folder / "<img src=x>.csv", tribes(400, rating=True))
+    result = evaluate(log, "--requests", 120, "--json", "--report", folder / "out.html")
+    return json.loads(result.stdout), folder / "out.html"
+
+
+def test_it_finds_what_personalising_and_freshness_are_worth(judged):
+    found, _ = judged
+    models = found["models"]
+    assert models.keys() == {*MODELS, DAILY}
+    assert (found["events"], found["users"], found["items"], found["requests"]) == (1600, 400, 60, 120)
+    for rival in ("trending", DAILY):
+        assert models[rival]["behind_blend"]["value"] > models[rival]["behind_blend"]["error"] > 0
+        assert "times as much" in found["verdicts"][rival]
+    assert models["blend"]["hit_rate"]["value"] > 0.6
+    assert models["blend"]["coverage"]["value"] > models["popular"]["coverage"]["value"]
+    assert any(len(set(series)) > 1 for series in found["weights"]["visiting"]["signals"].values())
+
+
+def test_the_page_shows_the_same_and_fetches_nothing(judged, need):
+    found, path = judged
+    playwright = pytest.importorskip("playwright.sync_api")
+    chromium = need(shutil.which("chromium"), "chromium")
+    with playwright.sync_playwright() as driver, closing(driver.chromium.launch(executable_path=chromium)) as browser:
+        page, fetched, complaints = browser.new_page(), [], []
+        page.on("request", lambda request: fetched.append(request.url))
+        page.on("console", lambda message: complaints.append(message.text))
+        page.goto(path.as_uri())
+        assert (fetched, complaints) == ([path.as_uri()], [])
+        assert "<img src=x>.csv" in page.inner_text("header")
+        for model, quality in found["models"].items():
+            assert f"{quality['ndcg']['value']:.4f}" in page.inner_text(f"tr[data-model='{model}']")
+        assert page.locator(".plot [data-model=blend] .curve").bounding_box()["width"] > 500
+        assert page.locator(".weights .curve").count() > 10
+
+
+def test_events_of_one_instant_are_scored_before_any_is_learned(tmp_path):
+    """At each instant a new item comes out. A list has room for all nine, so it holds whichever have been learned."""
+    rows = [(f"u{user}", f"i{instant}", "", "", T + instant) for instant in range(9) for user in range(30)]
+    rows += [(f"other{instant}", f"i{instant}", "", "", T + instant + 0.5) for instant in range(9)]
+    with Source(write_log(tmp_path / "log.csv", rows), Settings()) as source:
+        plan = plan_requests([source], source.settings, 0.5, 1000)
+        answers = replay([source], source.settings, plan, lambda _: None, lambda _: None)
+    assert answers.lists.keys() == {*MODELS, DAILY} - {*RATING_MODELS}
+    for number, request in enumerate(plan.requests):
+        hits = {model for model, lists in answers.lists.items() if request.wanted & {*lists[number]}}
+        if request.user.startswith("u"):
+            assert not hits
+        else:  # half a second later it is known, except to the daily list
+            assert "trending" in hits
+            assert DAILY not in hits
+
+
+def test_right_answers_are_liked_and_new(tmp_path):
+    at = T + 30 * DAY + 500
+    rows = [*tribes(200), ("ann", "old", "", "", T), ("ann", "today", "", "", at - 1)]
+    rows += [("ann", item, kind, rating, at) for item, kind, rating in [
+        ("old", "purchase", ""), ("good", "", 3.5), ("poor", "", 3.4), ("no", "dislike", ""), ("seen", "view", "")
+    ]]  # fmt: skip
+    with Source(write_log(tmp_path / "log.csv", rows), Settings()) as source:
+        plan = plan_requests([source], source.settings, 0.5, 1000)
+        sample = plan_requests([source], source.settings, 0.5, 100).requests
+    assert plan.requests[-1] == ("ann", at, {"good", "seen"}, T + 30 * DAY, {"today"})
+    assert plan.requests[0].ts == plan.requests[0].listed_at == plan.judged_from > T + 900 * 99
+    assert len(sample) == 100
+    assert 35 < sum(request.ts < plan.requests[200].ts for request in sample) < 65
+
+
+@pytest.mark.parametrize("store", ["redis", "fakeredis"])
+def test_live_data_is_never_touched(tmp_path, redis_url, namespace, monkeypatch, store):
+    if store == "fakeredis":
+        monkeypatch.setattr("stream_recs.store.server.find_server", lambda: None)
+    log = write_log(tmp_path / "log.csv", [*tribes(60), ("", "bad", "", "", T)])
+    result = evaluate(log, env={"STREAM_RECS_REDIS_URL": redis_url, "STREAM_RECS_NAMESPACE": namespace})
+    assert re.search(r"^blend +0\.\d{4} \+/- 0\.\d{4}", result.stdout, re.MULTILINE)
+    assert "line 242: user: required" in result.stderr
+    with Recommender(redis_url) as live:
+        assert live.store.redis.keys(f"{namespace}*") == []
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "message"),
+    [
+        ("user,item,ts\nu,i,1\nu,j,2", [], "too small to judge"),
+        ("user,item,ts\n" + "".join(f"bot,i{k},{k}\n" for k in range(500)), [], "too small to judge"),
+        ("user,item,ts\n" + "".join(f"u{k},i,7\n" for k in range(500)), [], "too small to judge"),
+        ("user,item\nu,i", [], "the time of each event"),
+        ("item,title\ni,I", [], "a log of what users did"),
+        ("user,item,ts\nu,i,1", ["--report", "no/such/folder/out.html"], "cannot write"),
+    ],
+    ids=["few events", "one user", "one instant", "no times", "catalogue", "report"],
+)
+def test_what_cannot_be_judged_says_so(content, flags, message):
+    result = evaluate("-", *flags, input=content)
+    assert (result.exit_code, message in result.stderr) == (1, True)
+
+
+def test_intervals_hold_the_truth_although_a_users_requests_are_alike():
+    dice, held = random.Random(0), 0
+    for _ in range(300):
+        chances = {f"u{k}": dice.betavariate(0.3, 0.7) for k in range(60)}
+        scores = [(user, dice.random() < chance) for user, chance in chances.items() for _ in range(10)]
+        estimate = measures.mean(scores)
+        held += abs(estimate.value - 0.3) < estimate.error
+    assert 0.9 < held / 300 < 0.99
+
+
+def test_known_answers():
+    assert measures.ndcg(["x", "a", "b"], {"a", "b"}) == pytest.approx((0.6309 + 0.5) / 1.6309, abs=1e-4)
+    assert measures.ndcg(list("abcdefghij"), set("abcdefghijklm")) == 1
+    # Without the first user 2 items are left, and without the second 3: the jackknife's variance is 1/4.
+    assert measures.coverage([("u", "ab"), ("u", "c"), ("v", "cd")], 10) == measures.Estimate(0.4, 1.96 * 0.5 / 10)
