@@ -17,7 +17,7 @@ export async function call(path, body) {
     });
     if (response.ok) return response.json();
     if (response.status !== 401 && response.status !== 403) throw new Error((await response.json()).detail);
-    signingIn ??= signIn(key ? "That is not the API key." : "");
+    if (key === sessionStorage.getItem(KEY)) signingIn ??= signIn(key ? "That is not the API key." : "");
   }
 }
 
