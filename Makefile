@@ -1,0 +1,31 @@
+# Each target does its own set-up, into .venv and from constraints.txt. Only Python 3.11+ is needed.
+
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: demo test lint chaos bench
+
+demo: $(READY)
+	$(BIN)/stream-recs demo
+
+test: $(READY)
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+chaos: $(READY)
+	CHAOS=long REQUIRE_SERVERS=1 $(BIN)/pytest tests/kafka/test_chaos*.py
+
+bench: $(READY)
+	$(BIN)/python -m bench $(LOGS)
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11+ is needed: try make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	touch $@

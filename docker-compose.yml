@@ -1,0 +1,88 @@
+# Kafka, Redis, workers and the API on one machine. See docs/docker.md.
+name: stream-recs
+
+x-settings: &settings
+  STREAM_RECS_KAFKA: kafka:19092
+  STREAM_RECS_REDIS_URL: redis://redis:6379/0
+  STREAM_RECS_HOST: 0.0.0.0 # within the container; `ports` decides what the machine exposes
+
+x-stream-recs: &stream-recs
+  build: .
+  init: true
+  restart: unless-stopped
+  cap_drop: [ALL]
+  depends_on:
+    kafka: { condition: service_healthy }
+    redis: { condition: service_healthy }
+
+x-patience: &patience
+  interval: 10s
+  timeout: 10s
+  retries: 6
+  start_period: 2m
+
+services:
+  kafka:
+    image: apache/kafka:4.1.2
+    restart: unless-stopped
+    environment:
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@kafka:29093
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_LISTENERS: STACK://0.0.0.0:19092,HOST://0.0.0.0:9092,CONTROLLER://0.0.0.0:29093
+      KAFKA_ADVERTISED_LISTENERS: STACK://kafka:19092,HOST://127.0.0.1:9092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: STACK:PLAINTEXT,HOST:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_INTER_BROKER_LISTENER_NAME: STACK
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+      KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false" # it would make them with one partition, which one worker takes
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+    ports: ["127.0.0.1:9092:9092"]
+    volumes: ["kafka:/var/lib/kafka/data"]
+    healthcheck:
+      <<: *patience
+      test: [CMD, /opt/kafka/bin/kafka-broker-api-versions.sh, --bootstrap-server, "kafka:19092"]
+
+  redis:
+    image: redis:7.4-alpine
+    restart: unless-stopped
+    command: [redis-server, --appendonly, "yes", --appendfsync, everysec, --maxmemory-policy, noeviction]
+    ports: ["127.0.0.1:6379:6379"]
+    volumes: ["redis:/data"]
+    healthcheck:
+      <<: *patience
+      test: [CMD, redis-cli, -e, -p, "6379", ping]
+
+  worker:
+    <<: *stream-recs
+    command: [stream-recs, worker, --metrics-port, "9100"]
+    environment: *settings
+    stop_grace_period: 30s
+    healthcheck:
+      <<: *patience
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:9100/metrics')"]
+
+  api:
+    <<: *stream-recs
+    command: [stream-recs, serve, --port, "8000"]
+    environment:
+      <<: *settings
+      STREAM_RECS_API_KEY: ${STREAM_RECS_API_KEY:?put a secret in .env, as docs/docker.md shows}
+      STREAM_RECS_READ_KEY: ${STREAM_RECS_READ_KEY:-}
+    ports: ["127.0.0.1:8000:8000"]
+    healthcheck:
+      <<: *patience
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/readyz')"]
+
+  sample:
+    <<: *stream-recs
+    profiles: [sample]
+    restart: "no"
+    command: [sh, -c, "python -m stream_recs.shop | stream-recs publish -"]
+    environment: *settings
+
+volumes:
+  kafka:
+  redis:
