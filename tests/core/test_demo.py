@@ -1,0 +1,44 @@
+"""`stream-recs demo`, and the shop that it streams."""
+
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+
+import redis
+
+from stream_recs.shop import Shop
+
+from .scenes import DAY, START
+
+
+def test_the_demo_shows_the_book_and_a_changing_list_and_leaves_live_data_alone(redis_url, tmp_path):
+    live = {"STREAM_RECS_REDIS_URL": redis_url, "STREAM_RECS_NAMESPACE": "live", "STREAM_RECS_RATING_MAX": "1"}
+    with redis.Redis.from_url(redis_url) as client:
+        connections = client.info("stats")["total_connections_received"]
+        command = [sys.executable, "-m", "stream_recs", "demo"]
+        shown = subprocess.check_output(command, env=os.environ | live, cwd=tmp_path, text=True)
+        assert client.info("stats")["total_connections_received"] == connections
+    for words in ("0.9912", "3.3478", "3.5002", "3.1826", "0.6580", "50,000 events", "events/s", "trending"):
+        assert words in shown
+    assert "because of the Classic Espresso Machine" in shown
+    assert "because of the Pro Two-Person Tent" in shown
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_shop_is_seeded_in_time_order_and_drifts():
+    events = list(Shop(1).events(20_000, days=10, end=START))
+    assert events == list(Shop(1).events(20_000, days=10, end=START)) != list(Shop(2).events(20_000, 10, START))
+    times = [event["ts"] for event in events]
+    assert times == sorted(times)
+    assert START - 10 * DAY <= times[0] < times[-1] <= START
+    assert {event["kind"] for event in events} == {"view", "click", "cart", "purchase", "rating"}
+    first, last = (dict(Counter(e["item"] for e in part).most_common(10)) for part in (events[:4000], events[-4000:]))
+    assert len(first.keys() & last.keys()) < 7
+
+
+def test_the_shop_prints_valid_events(recs):
+    lines = subprocess.check_output([sys.executable, "-m", "stream_recs.shop", "--events", "500"]).splitlines()
+    assert recs.learn(map(json.loads, lines)).accepted == len(Shop().products) + 500
+    assert all(entry.title for entry in recs.trending())
