@@ -1,5 +1,6 @@
 """What `load`, `publish` and `evaluate` share: the flags that describe a file, opening it, and showing how it went."""
 
+import atexit
 import functools
 import gc
 import sys
@@ -51,6 +52,7 @@ def file_flags(command: Command) -> Command:
 def open_sources(paths: Sequence[str], settings: Settings, columns: Columns) -> Iterator[list[Source]]:
     """Read and check every file before any is used."""
     gc.set_threshold(200_000)  # rows hold no cycles, and by default every 700 objects set off a search for some
+    atexit.register(gc.freeze)  # spares the search through all of numba's objects at exit
     with ExitStack() as stack:
         with progress_bar("Reading", None):
             sources = [stack.enter_context(Source(path, settings, columns)) for path in paths]

@@ -40,11 +40,10 @@ def load(paths: tuple[str, ...], columns: Columns, **flags: Any) -> None:
             click.echo(f"Stopped after {tally.accepted:,} events. {RESUME}", err=True)
             raise SystemExit(130) from None
         stats = recs.stats()
-    click.echo(
-        f"Learned {tally.accepted:,} events in {time.perf_counter() - started:.1f} s. "
-        f"Namespace {recs.settings.namespace} has {stats.events:,} interactions, "
-        f"{stats.users:,} users and {stats.items:,} items with events."
-    )
+    click.echo(f"Learned {tally.accepted:,} events in {time.perf_counter() - started:.1f} s.")
+    if stats.events:
+        holds = f"{stats.events:,} interactions of {stats.users:,} users with {stats.items:,} items"
+        click.echo(f"Namespace {recs.settings.namespace} now holds {holds}.")
     if tally.ignored:
         click.echo(f"Ignored {tally.ignored:,}: each repeats an event id, or is older than its user's `forget`.")
     tally.show_rejects("`stream-recs dead-letters` has them")

@@ -28,8 +28,8 @@ def ticks(highest: float) -> list[float]:
     [0.0, 0.02, 0.04, 0.06, 0.08, 0.1]
     """
     highest = highest or 1
-    power = 10 ** math.floor(math.log10(highest / 5))
-    step = next(power * factor for factor in (1, 2, 5, 10) if 5 * power * factor >= highest)
+    power = 10 ** math.floor(math.log10(highest / 7))
+    step = next(power * factor for factor in (1, 2, 5, 10) if 7 * power * factor >= highest)
     return [round(step * k, 9) for k in range(math.ceil(highest / step) + 1)]
 
 

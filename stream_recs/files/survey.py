@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from time import time as now
 
 from stream_recs.errors import BadInput
 from stream_recs.files.rows import FIRST, LAST, Row
@@ -18,7 +19,7 @@ ID_AS_FLOAT = re.compile(r"\d+\.0|\d\.\d+[eE]\+\d+")
 
 class Survey:
     def __init__(self) -> None:
-        self.rows = self.untimed = 0
+        self.rows = self._untimed = self._expired = 0
         self._unrated = 0  # rows with neither a kind nor a rating
         self._mangled_id: str | None = None
         self.is_catalogue = True
@@ -34,14 +35,18 @@ class Survey:
         times = [row[0] for row in page if FIRST < row[0] < LAST]
         self.earliest, self.latest = min([self.earliest, *times]), max([self.latest, *times])
         for time, line, event in page:
-            if type(event) is dict and event.get("kind") != "item":
-                self.is_catalogue = False
-                if time == LAST and event.get("ts") is None and "user" in event and "item" in event:
-                    self.untimed += 1
-                if (rating := event.get("rating")) is not None:
-                    self._add_rating(rating, line)
-                elif "kind" not in event:
-                    self._unrated += 1
+            if type(event) is not dict:
+                continue
+            if (kind := event.get("kind")) == "item":
+                self._expired += isinstance(expires := event.get("expires"), float | int) and expires < now()
+                continue
+            self.is_catalogue = False
+            if time == LAST and event.get("ts") is None and "user" in event and "item" in event:
+                self._untimed += 1
+            if (rating := event.get("rating")) is not None:
+                self._add_rating(rating, line)
+            elif kind is None:
+                self._unrated += 1
 
     def _add_rating(self, rating: object, line: int) -> None:
         if isinstance(rating, float | int) and abs(rating) <= RATING_LIMIT:  # beyond that it is on no scale
@@ -74,10 +79,12 @@ class Survey:
     def doubts(self, settings: Settings) -> list[str]:
         """What the user should know, though it is no reason to stop."""
         doubts = []
-        if self.untimed:
-            doubts.append(f"{self.untimed:,} of its {self.rows:,} rows have no time, and count as happening now")
+        if self._untimed:
+            doubts.append(f"{self._untimed:,} of its {self.rows:,} rows have no time, and count as happening now")
         if self._unrated and self.ratings:
             doubts.append(f"{self._unrated:,} of its {self.rows:,} rows have no rating, and count as clicks")
+        if self._expired:
+            doubts.append(f"{self._expired:,} of its {self.rows:,} rows expire in the past, which hides their items")
         if self._mangled_id:
             doubts.append(f"the id {self._mangled_id} looks like a number that an export rewrote; it is kept as text")
         if self.ratings.total() >= 30 and max(self.ratings) <= (settings.rating_min + settings.rating_max) / 2:

@@ -65,7 +65,7 @@ def read_time(text: str) -> float | str:
         return float(text)
     with suppress(ValueError, OverflowError):
         if text[4:5] == "-" or not isinstance(number := read_number(text), float):
-            return epoch_seconds(_date(text))
+            return _moment(_date(text))
         for _ in ("nanoseconds", "microseconds"):
             number /= 1000 if number >= MILLISECONDS_FROM * 1000 else 1
         return epoch_seconds(number)
@@ -74,9 +74,18 @@ def read_time(text: str) -> float | str:
 
 def read_time_as(time_format: str, text: str) -> float | str:
     try:
-        return epoch_seconds(datetime.strptime(text, time_format))
+        return _moment(datetime.strptime(text, time_format))
     except ValueError:
         return f"{text} (not {time_format})"
+
+
+def _moment(date: datetime) -> float | str:
+    """A far date, such as the 9999-12-31 that stands for never, stays text: as a number it would be milliseconds.
+
+    >>> _moment(datetime(1970, 1, 2)), _moment(datetime(9999, 12, 31))
+    (86400.0, '9999-12-31T00:00:00')
+    """
+    return epoch_seconds(date) if date.year < 5000 else date.isoformat()
 
 
 def _date(text: str) -> datetime:

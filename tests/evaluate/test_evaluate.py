@@ -88,9 +88,9 @@ def test_events_of_one_instant_are_scored_before_any_is_learned(tmp_path):
         hits = {model for model, lists in answers.lists.items() if request.wanted & {*lists[number]}}
         if request.user.startswith("u"):
             assert not hits
-        else:  # half a second later it is known, except to the daily list
+        else:  # half a second later it is known, but not to a daily list made before
             assert "trending" in hits
-            assert DAILY not in hits
+            assert (DAILY in hits) == (request.ts == request.listed_at)
 
 
 def test_right_answers_are_liked_and_new(tmp_path):

@@ -257,6 +257,7 @@ def test_slips_do_not(write, good, slips):
         (CLEAN + "u,i,3,", "1 of its 4 rows have no time"),
         (CLEAN + f"u,i,,{T}", "1 of its 4 rows have no rating"),
         (CLEAN.replace("007", "7.0"), "the id 7.0"),
+        ("item,expires\na,20991231\nb,2099-12-31", "1 of its 2 rows expire in the past"),
         (ratings(*[1] * 40), "no rating is above 1"),
     ],
     ids=lambda value: value[-20:],
