@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_recs.models import evidence as personal
-from stream_recs.models import factors as lfm
 from stream_recs.models import popularity as popular
 from stream_recs.models.arrays import Array
 from stream_recs.models.evidence import MAX_CANDIDATES, Evidence
-from stream_recs.models.kernel import F32, kernel, part, uniform
+from stream_recs.models.kernel import F32, dot, kernel, part, uniform
 from stream_recs.models.state import State
 from stream_recs.settings import VISIT
 
@@ -23,11 +22,11 @@ PERSONAL, SIGNAL_COUNT = len(personal.SIGNALS), len(SIGNALS)
 AUDIENCES = ("visiting", "returning", "stranger")
 VISITING, RETURNING, STRANGER, FACTORS_ALONE = range(4)
 
-EAGER_SAMPLES = 1500  # an audience's first events are all sampled, and later ones ever more rarely,
+EAGER_SAMPLES = 2000  # an audience's first events are all sampled, and later ones ever more rarely,
 RAREST_SAMPLING = 0.01  # down to this share
 HOT_RIVALS, ANY_RIVALS = 128, 64  # draws that stand in for the items that the history does not lead to
-DOUBT = 0.02  # the variance of each weight before any evidence
-DRIFT = 3e-5  # how fast that doubt returns, so that the weights follow a changing stream
+DOUBT = 0.02
+DRIFT = 1e-5  # how fast doubt returns, so that the weights follow a changing stream
 
 RECORD = np.dtype([("events", "<i8"), ("samples", "<i8"), ("loss", "<f8"), ("hit_rate", "<f8")])
 
@@ -35,6 +34,7 @@ RECORD = np.dtype([("events", "<i8"), ("samples", "<i8"), ("loss", "<f8"), ("hit
 class Blend(NamedTuple):
     weights: Array  # [audience, signal]
     doubt: Array  # [audience, signal, signal] their covariance
+    first_doubt: Array  # [signal] the variance of each weight before any evidence
     record: Array  # [audience] RECORD
 
 
@@ -50,10 +50,11 @@ class Workings(NamedTuple):
 
 def untrained() -> Blend:
     weights = np.zeros((4, SIGNAL_COUNT))
-    weights[:, PERSONAL:] = 0.12
+    weights[:, PERSONAL:] = 0.08
     weights[:, -1] = 0.03
-    weights[VISITING, :PERSONAL], weights[RETURNING, :PERSONAL], weights[FACTORS_ALONE, personal.LFM] = 0.3, 0.2, 1
-    return Blend(weights, np.tile(DOUBT * np.eye(SIGNAL_COUNT), (4, 1, 1)), np.zeros(4, RECORD))
+    weights[VISITING, : personal.FAME], weights[RETURNING, : personal.FAME] = 0.3, 0.2
+    weights[FACTORS_ALONE, personal.LFM] = 1
+    return Blend(weights, np.tile(DOUBT * np.eye(SIGNAL_COUNT), (4, 1, 1)), np.full(SIGNAL_COUNT, DOUBT), np.zeros(4, RECORD))
 
 
 def scratch() -> Workings:
@@ -83,12 +84,17 @@ def add_scores(scores: Array, features: Array, weights: Array) -> None:
 
 
 @part
+def audience_of(step: Any) -> int:
+    return STRANGER if step["earlier"] == step["start"] else VISITING if step["pause"] < VISIT else RETURNING
+
+
+@part
 def consider(
     blend: Blend, state: State, trail: Array, step: Any, items: int, evidence: Evidence, work: Workings
 ) -> None:
     """Now and then, predict the step's item from what came before it, and learn from the miss."""
     earlier = trail[step["start"] : step["earlier"]]
-    audience = STRANGER if len(earlier) == 0 else VISITING if step["pause"] < VISIT else RETURNING
+    audience = audience_of(step)
     record, target = blend.record[audience], trail[step["at"]]["item"]
     record["events"] += 1
     if uniform(state.dice) > max(EAGER_SAMPLES / record["events"], RAREST_SAMPLING):
@@ -97,12 +103,11 @@ def consider(
         return  # no list could have held it
 
     history = personal.recall(evidence, earlier, personal.RECALLED, -1)
-    known = personal.gather(evidence, state, earlier, history)
+    known = personal.gather(evidence, state, earlier, history, 0)
     place, size = personal.enlist(evidence, target, known)
     work.stands_for[:size] = 1
     size = _draw_rivals(state, items, size, evidence, work)
-    for signal in range(PERSONAL):
-        evidence.features[signal, known:size] = 0
+    personal.describe(evidence, state, history, size)
     for k in range(step["start"], step["at"]):
         if evidence.place[trail[k]["item"]] and trail[k]["item"] != target:
             work.stands_for[evidence.place[trail[k]["item"]] - 1] = 0
@@ -111,9 +116,8 @@ def consider(
 
     if len(history):
         for signal in range(PERSONAL):
-            evidence.features[signal, :size] = 0
-        for k in range(size):
-            evidence.features[personal.LFM, k] = lfm.preference(state.factors, evidence.items[k])
+            if signal != personal.LFM:
+                evidence.features[signal, :size] = 0
         _learn(blend, FACTORS_ALONE, place, size, evidence, work)
     personal.clear(evidence, size)
 
@@ -146,8 +150,8 @@ def _learn(blend: Blend, audience: int, target: int, size: int, evidence: Eviden
         total += chances[place]
     for signal in range(SIGNAL_COUNT):
         row = evidence.features[signal] if signal < PERSONAL else work.features[signal - PERSONAL]
-        work.gradient[signal] = row[target] - lfm.dot(chances, row) / total
-    _newton_step(weights, blend.doubt[audience], work.gradient, work.step)
+        work.gradient[signal] = row[target] - dot(chances, row) / total
+    _newton_step(weights, blend.doubt[audience], blend.first_doubt, work.gradient, work.step)
 
     record = blend.record[audience]
     record["samples"] += 1
@@ -156,7 +160,7 @@ def _learn(blend: Blend, audience: int, target: int, size: int, evidence: Eviden
 
 
 @part
-def _newton_step(weights: Array, doubt: Array, gradient: Array, step: Array) -> None:
+def _newton_step(weights: Array, doubt: Array, first_doubt: Array, gradient: Array, step: Array) -> None:
     """Move along `doubt @ gradient`, and shrink the doubt in that direction (Sherman and Morrison)."""
     surprise = 1.0
     for i in range(SIGNAL_COUNT):
@@ -168,4 +172,4 @@ def _newton_step(weights: Array, doubt: Array, gradient: Array, step: Array) -> 
         weights[i] += step[i] / surprise
         for j in range(SIGNAL_COUNT):
             doubt[i, j] = (1 - DRIFT) * (doubt[i, j] - step[i] * step[j] / surprise)
-        doubt[i, i] += DRIFT * DOUBT
+        doubt[i, i] += DRIFT * first_doubt[i]

@@ -58,12 +58,12 @@ def row_of(pairs: CoOccurrence, item: int) -> Array:
 
 
 @part
-def count(pairs: CoOccurrence, item: int, forerunners: Array, sign: int) -> None:
-    """Count one user for, or with `sign` -1 against, `item` following `forerunners`, which are latest first."""
-    for k in range(min(len(forerunners), FAR)):
-        closeness = sign / np.sqrt(k + 1.0) if k < NEAR else 0.0
-        _add(pairs, forerunners[k], item, closeness, 0.0, sign)
-        _add(pairs, item, forerunners[k], 0.0, closeness, sign)
+def count(pairs: CoOccurrence, item: int, forerunners: Array) -> None:
+    """Count one user who touched `item` after `forerunners`, which are latest first."""
+    for k in range(len(forerunners)):
+        closeness = 1 / np.sqrt(k + 1.0) if k < NEAR else 0.0
+        _add(pairs, forerunners[k], item, closeness, 0.0)
+        _add(pairs, item, forerunners[k], 0.0, closeness)
 
 
 @view
@@ -82,26 +82,20 @@ def _place(bucket: Array, other: int) -> int:
 
 
 @part
-def _add(pairs: CoOccurrence, item: int, other: int, after: float, before: float, users: int) -> None:
+def _add(pairs: CoOccurrence, item: int, other: int, after: float, before: float) -> None:
     if pairs.slots[item] == 0:
         _double(pairs, item)
     bucket = _bucket(pairs, item, other)
     place = _place(bucket, other)
-    if users < 0 and (place == BUCKET or bucket[place]["users"] == 0):
-        return
     while place == BUCKET and pairs.slots[item] < MAX_SLOTS:
         _double(pairs, item)
         bucket = _bucket(pairs, item, other)
         place = _place(bucket, other)
     slot = bucket[place if place < BUCKET else _evict(bucket)]
     slot["item"] = other
-    slot["after"] = max(slot["after"] + after, 0.0)
-    slot["before"] = max(slot["before"] + before, 0.0)
-    slot["users"] += users
-    if slot["users"] <= 0:
-        for k in range(place, BUCKET - 1):
-            bucket[k] = bucket[k + 1]
-        _clear(bucket[BUCKET - 1])
+    slot["after"] += after
+    slot["before"] += before
+    slot["users"] += 1
 
 
 @part
@@ -136,9 +130,9 @@ def _clear(slot: Any) -> None:
 
 
 @part
-def rarity(users: int) -> Any:
+def rarity(users: Any) -> Any:
     """What a count is multiplied by for each of its two items, so that famous ones are not everyone's neighbours."""
-    return F32(1) / np.sqrt(F32(max(users, 0) + 3))
+    return F32(1) / np.sqrt(F32(users) + F32(3))
 
 
 @part

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from stream_recs.models import blend, co_occurrence, evidence, learning, ranking, state
-from stream_recs.models.arrays import Array
-from stream_recs.models.popularity import HALF_LIVES
+from stream_recs.models.arrays import Array, best_first
+from stream_recs.models.popularity import FIVE_DAYS, HALF_LIVES
 
-SHELF_HALF_LIFE = 4  # which of the half-lives orders the items beyond the trending lists
+HOT_CANDIDATES = 30
 
 
 class Ensemble:
@@ -34,9 +34,6 @@ class Ensemble:
             steps = steps[done:]
             self._repack()
 
-    def unlearn(self, trail: Array, commit: int) -> None:
-        learning.unpair(self.state, trail, commit, self._evidence)
-
     def drop_neighbours(self, items: Array) -> None:
         self.state.pairs.slots[items] = 0
 
@@ -57,7 +54,8 @@ class Ensemble:
         return scores
 
     def blend_lists(self, trails: Array, starts: Array, priors: Array) -> tuple[Array, Array]:
-        picks, lengths = ranking.blend_lists(self.state, self.blend.weights, priors, trails, starts, self._evidence)
+        hot = np.union1d(*(best_first(prior, HOT_CANDIDATES) for prior in priors[:2]))
+        picks, lengths = ranking.blend_lists(self.state, self.blend.weights, priors, hot, trails, starts, self._evidence, self.X)
         return picks, lengths.reshape(-1, 2)
 
     def co_occurrence_list(self, trail: Array) -> Array:
@@ -74,7 +72,7 @@ class Ensemble:
     def factor_scores(self, trail: Array, priors: Array, with_popularity: bool) -> Array:
         """One user's score for every item by the latent factors, which know nothing of popularity themselves."""
         user = ranking.user_vector(self.state, trail, self._evidence)
-        scores: Array = self.state.factors.vectors[: self.items, 0] @ user
+        scores: Array = self.state.factors.vectors[: self.items] @ user
         prior = priors[blend.FACTORS_ALONE]
         if with_popularity:
             scores = scores * max(self.blend.weights[blend.FACTORS_ALONE, evidence.LFM], 0.1) + prior
@@ -85,7 +83,7 @@ class Ensemble:
 
     def shelf_ranks(self, items: Array, age: float) -> Array:
         """Positive numbers that order items by decayed votes, and stay comparable with ones made later."""
-        popularity, h = self.state.popularity, SHELF_HALF_LIFE
+        popularity, h = self.state.popularity, FIVE_DAYS
         ranks: Array = np.log2(popularity.heat[items, h] / popularity.worth[h] + 1e-6) + 21 + age / HALF_LIVES[h]
         return ranks
 

@@ -1,4 +1,8 @@
-"""What a user's recent history says for each item that it leads to: the personal signals of the blend."""
+"""What a user's recent history says for each candidate item: the personal signals of the blend.
+
+The history's rows of co-occurrence are added up in several ways, called sums. Most signals are log(1 + sum × scale),
+where the scale discounts the candidate's own popularity.
+"""
 
 from typing import Any, NamedTuple
 
@@ -7,7 +11,8 @@ import numpy as np
 from stream_recs.models import factors as lfm
 from stream_recs.models.arrays import Array
 from stream_recs.models.co_occurrence import FAR, MAX_SLOTS, rarity, row_of
-from stream_recs.models.kernel import F32, log, part, view
+from stream_recs.models.kernel import F32, dot, log, part, view
+from stream_recs.models.popularity import NOW, YEAR, surprise
 from stream_recs.models.state import PEARSON_NEIGHBOURS, State
 
 SIGNALS = (
@@ -18,15 +23,20 @@ SIGNALS = (
     "same users as the last few",
     "same users as the recent ones",
     "Pearson neighbour",
+    "follows more than its trend explains",
+    "shares more users than its fame explains",
     "latent factors",
+    "as famous as the user's items",
 )
-PEARSON, LFM = 6, 7
-DECAYS = (0.2, 0.6, 0.6, 0.9, 0.6, 0.97, 0.97)  # of each signal but LFM, per step back in the history
-CONTRAST = 20.0  # a signal is log(1 + CONTRAST × its share of the strongest candidate's)
+PEARSON, NEXT_LIFT, USERS_LIFT, LFM, FAME = range(6, 11)
+SUMS = 7
+SUM_OF = (0, 1, 2, 3, 4, 5, 6, 0, 5)  # the sum behind each signal before LFM
+DECAYS = (0.1, 0.6, 0.6, 0.9, 0.6, 0.98, 0.98)  # of each sum, per step back in the history
+CONTRAST = 40.0
 
 RECALLED = 30
 LOOK_BACK = 120
-EXTRAS = 256  # room for candidates that training adds
+EXTRAS = 512  # room for candidates that the history does not lead to
 MAX_CANDIDATES = RECALLED * (MAX_SLOTS + PEARSON_NEIGHBOURS + 1) + EXTRAS
 
 
@@ -35,11 +45,11 @@ class Evidence(NamedTuple):
 
     history: Array  # liked items, latest first
     source: Array  # [history] where each is in the trail
-    say: Array  # [history, signal] how much each counts
+    say: Array  # [history, sum] how much each counts
     items: Array  # [candidate]
-    sums: Array  # [signal, candidate]
+    sums: Array  # [sum, candidate]
     features: Array  # [signal, candidate]
-    rarity: Array  # [candidate]
+    scale: Array  # [candidate]
     place: Array  # [item] its place among the candidates plus 1, or 0
     seen: Array  # [item] true for those in the trail
 
@@ -48,9 +58,9 @@ def scratch(items: int) -> Evidence:
     return Evidence(
         np.zeros(FAR, np.int32),
         np.zeros(FAR, np.int32),
-        np.zeros((RECALLED, LFM), F32),
+        np.zeros((RECALLED, SUMS), F32),
         np.zeros(MAX_CANDIDATES, np.int32),
-        np.zeros((LFM, MAX_CANDIDATES), F32),
+        np.zeros((SUMS, MAX_CANDIDATES), F32),
         np.zeros((len(SIGNALS), MAX_CANDIDATES), F32),
         np.zeros(MAX_CANDIDATES, F32),
         np.zeros(items, np.int32),
@@ -97,9 +107,9 @@ def enlist(evidence: Evidence, item: int, size: int) -> tuple[int, int]:
 
 
 @part
-def gather(evidence: Evidence, state: State, trail: Array, history: Array) -> int:
-    """Find the candidates for a `history` recalled from `trail`, fill in their features and return their number."""
-    size, sums = 0, evidence.sums
+def gather(evidence: Evidence, state: State, trail: Array, history: Array, size: int) -> int:
+    """Add to the `size` candidates those that `history`, recalled from `trail`, leads to. Returns their number."""
+    sums = evidence.sums
     _weigh_history(evidence, state, trail, history)
     for k in range(len(history)):
         say, row = evidence.say[k], row_of(state.pairs, history[k])
@@ -107,63 +117,80 @@ def gather(evidence: Evidence, state: State, trail: Array, history: Array) -> in
         for s in range(len(row)):
             if row[s]["users"] > 0:
                 place, size = enlist(evidence, row[s]["item"], size)
-                for signal, amount in enumerate(_amounts(row[s])):
-                    sums[signal, place] += say[signal] * amount
+                for which, amount in enumerate(_amounts(row[s])):
+                    sums[which, place] += say[which] * amount
         for neighbour in state.pearson[history[k]]:
             if neighbour["score"] > 0:
                 place, size = enlist(evidence, neighbour["item"], size)
                 sums[PEARSON, place] += say[PEARSON] * neighbour["score"]
-
-    lfm.adopt(state.factors, history)
-    for place in range(size):
-        evidence.rarity[place] = rarity(state.popularity.users[evidence.items[place]])
-        evidence.features[LFM, place] = max(lfm.preference(state.factors, evidence.items[place]), F32(0))
-    for signal in range(LFM):
-        _contrast(sums[signal, :size], evidence.rarity, evidence.features[signal])
     return size
 
 
 @part
 def _amounts(slot: Any) -> tuple[Any, Any, Any, Any, Any, Any]:
-    """What a slot holds for each co-occurrence signal."""
+    """What a slot holds for each sum of co-occurrence."""
     return slot["after"], slot["after"], slot["before"], slot["after"] + slot["before"], slot["users"], slot["users"]
 
 
 @part
 def _weigh_history(evidence: Evidence, state: State, trail: Array, history: Array) -> None:
+    total = 0.0
     for k in range(len(history)):
-        say = np.sqrt(trail[evidence.source[k]]["strength"]) * rarity(state.popularity.users[history[k]])
-        for signal in range(LFM):
-            evidence.say[k, signal] = say * max(DECAYS[signal] ** k, 1e-12)
+        total += trail[evidence.source[k]]["strength"]
+    for k in range(len(history)):
+        interest = np.sqrt(trail[evidence.source[k]]["strength"] * len(history) / total)
+        say = interest * rarity(state.popularity.users[history[k]])
+        for which in range(SUMS):
+            evidence.say[k, which] = say * max(DECAYS[which] ** k, 1e-12)
 
 
 @part
-def _contrast(sums: Array, rarities: Array, features: Array) -> None:
-    strongest = np.int32(0)  # floats that are not negative order as their bits do, and integer maxima vectorise
+def describe(evidence: Evidence, state: State, history: Array, size: int) -> None:
+    """Fill in every feature of the gathered candidates."""
+    items, users, features, scale = evidence.items[:size], state.popularity.users, evidence.features, evidence.scale
+    lfm.adopt(state.factors, history)
+    for place in range(size):
+        features[LFM, place] = lfm.preference(state.factors, items[place])
+        features[FAME, place] = users[items[place]]
+    usual = F32(0)
+    for item in history[:10]:
+        usual += log(1 + users[item]) / F32(min(len(history), 10))
+    fame = features[FAME]
+    for place in range(size):
+        scale[place] = F32(CONTRAST) * rarity(fame[place])
+        fame[place] = -abs(log(F32(1) + fame[place]) - usual) * F32(len(history) > 0)
+    for signal in range(SUMS):
+        _contrast(evidence.sums[signal, :size], scale, F32(1), features[signal])
+    for signal, half_life in ((NEXT_LIFT, NOW), (USERS_LIFT, YEAR)):
+        sums, total = evidence.sums[SUM_OF[signal], :size], F32(1e-20)
+        for place in range(size):
+            total += sums[place]
+        surprise(state.popularity, half_life, items, scale)
+        _contrast(sums, scale, F32(1) / total, features[signal])
+
+
+@part
+def _contrast(sums: Array, scale: Array, unit: Any, features: Array) -> None:
     for place in range(len(sums)):
-        features[place] = sums[place] * rarities[place]
-        strongest = max(strongest, F32(features[place]).view(np.int32))
-    unit = F32(CONTRAST) / max(np.int32(strongest).view(F32), F32(1e-20))
-    for place in range(len(sums)):
-        features[place] = log(F32(1) + features[place] * unit)
+        features[place] = log(F32(1) + sums[place] * unit * scale[place])
 
 
 @part
 def credit(evidence: Evidence, state: State, history: Array, k: int, rates: Array, chosen: Array, out: Array) -> None:
-    """Fill `out[c]` with what `history[k]` adds to the score of the candidate whose `place` is c + 1.
+    """Fill `out[c]` with what `history[k]` adds to the score of `chosen[c]`, whose `place` must be c + 1.
 
-    A signal's part of the score is split among the history in proportion to what each item added to its sum:
-    `rates[c, signal]` is that part for each unit of the sum. `chosen[c]` is the candidate.
+    A sum's part of the score is split among the history in proportion to what each item added to it.
+    `rates[c]` holds that part for each unit of each sum, and last the weight of the factors.
     """
     say, row = evidence.say[k], row_of(state.pairs, history[k])
-    taste, share = state.factors.vectors[history[k], lfm.TASTE], lfm.share(k, len(history))
+    vector, share = state.factors.vectors[history[k]], state.factors.shares[k]
     for c in range(len(chosen)):
-        out[c] = rates[c, LFM] * share * lfm.dot(taste, state.factors.vectors[chosen[c], lfm.APPEAL])
+        out[c] = rates[c, SUMS] * share * dot(vector, state.factors.vectors[chosen[c]])
     for s in range(len(row)):
         c = evidence.place[row[s]["item"]] - 1
         if c >= 0:
-            for signal, amount in enumerate(_amounts(row[s])):
-                out[c] += rates[c, signal] * say[signal] * amount
+            for which, amount in enumerate(_amounts(row[s])):
+                out[c] += rates[c, which] * say[which] * amount
     for neighbour in state.pearson[history[k]]:
         c = evidence.place[neighbour["item"]] - 1
         if c >= 0:
@@ -179,5 +206,5 @@ def unlist(evidence: Evidence, items: Array) -> None:
 @part
 def clear(evidence: Evidence, size: int) -> None:
     unlist(evidence, evidence.items[:size])
-    for signal in range(LFM):
-        evidence.sums[signal, :size] = 0
+    for which in range(SUMS):
+        evidence.sums[which, :size] = 0

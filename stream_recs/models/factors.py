@@ -1,6 +1,6 @@
 """Latent factors: a user's preference for an item is the dot product of their vectors.
 
-A user's vector is the decayed mean of what their recent items say about taste, so a new user needs no training.
+A user's vector is the decayed mean of their recent items' vectors, so a new user needs no training.
 Clicks give only positives. Negatives are drawn on the fly from popular items that the user has not touched:
 ignoring an obscure item says nothing, and ignoring a famous one does.
 """
@@ -10,121 +10,136 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_recs.models.arrays import Array
-from stream_recs.models.kernel import F32, part, uniform
+from stream_recs.models.kernel import F32, dot, part, uniform
 from stream_recs.models.popularity import Popularity, hot_item
 
 DECAY = 0.85
-LEARNING_RATE = 0.3
-WEIGHT_DECAY = 0.01
+WINDOW = 12  # an event is predicted from this many on each side of it
+REHEARSALS = 3  # older events of the same user that are trained on again with each new one
+LEARNING_RATE = 0.4
+WEIGHT_DECAY = 0.003
 MEMORY = 0.999  # of past gradients, so that an old item can still change
 DRAWS = 8  # tries at each negative: a user may have touched every popular item
 
-APPEAL, TASTE = 0, 1  # an item's vector as something to recommend, and as part of a history
-
 
 class Factors(NamedTuple):
-    vectors: Array  # [item, APPEAL or TASTE, factor]
-    effort: Array  # [item, APPEAL or TASTE] recent squared gradients; 0 until the vector is first used
-    user: Array  # [factor] scratch: the user's vector
-    pull: Array  # [factor] scratch: its gradient
+    vectors: Array  # [item, factor]
+    effort: Array  # [item] its recent squared gradients; 0 until its vector is first used
+    user: Array  # [factor] scratch: the user's vector,
+    pull: Array  # [factor] its gradient,
+    context: Array  # the items that it is made of,
+    shares: Array  # [context] and how much each counts
     negative_ratio: float
+    hot_share: float  # of the negatives; the rest are uniform, which serves only to measure what hot ones are worth
 
 
 PER_ITEM = ("vectors", "effort")
 
 
 def empty(size: int, negative_ratio: float) -> Factors:
-    vectors, effort = np.zeros((0, 2, size), F32), np.zeros((0, 2), F32)
-    return Factors(vectors, effort, np.zeros(size, F32), np.zeros(size, F32), float(negative_ratio))
-
-
-@part
-def share(k: int, size: int) -> Any:
-    """How much the k-th latest of `size` items counts in the user's vector."""
-    return F32(DECAY**k * np.sqrt((1 - DECAY) / (1 - DECAY**size)))
+    scratch = np.zeros(size, F32), np.zeros(size, F32), np.zeros(64, np.int32), np.zeros(64, F32)
+    return Factors(np.zeros((0, size), F32), np.zeros(0, F32), *scratch, float(negative_ratio), 1.0)
 
 
 @part
 def adopt(factors: Factors, history: Array) -> None:
     """Set `factors.user` to the vector of someone with this history, latest first."""
-    user, weight = factors.user, share(0, max(len(history), 1))
-    user[:] = 0
-    for item in history:
-        taste = factors.vectors[item, TASTE]
-        for f in range(len(user)):
-            user[f] += weight * taste[f]
-        weight *= F32(DECAY)
+    share = 1.0
+    for k in range(len(history)):
+        factors.context[k], factors.shares[k] = history[k], share
+        share *= DECAY
+    _average(factors, len(history))
 
 
 @part
-def dot(a: Array, b: Array) -> Any:
-    total = F32(0)
-    for f in range(len(a)):
-        total += a[f] * b[f]
-    return total
+def _average(factors: Factors, size: int) -> None:
+    user, total = factors.user, F32(0)
+    for k in range(size):
+        total += factors.shares[k]
+    user[:] = 0
+    for k in range(size):
+        factors.shares[k] /= np.sqrt(total)  # not the whole total: a longer history is surer
+        share, vector = factors.shares[k], factors.vectors[factors.context[k]]
+        for f in range(len(user)):
+            user[f] += share * vector[f]
 
 
 @part
 def preference(factors: Factors, item: int) -> Any:
-    return dot(factors.user, factors.vectors[item, APPEAL])
+    return dot(factors.user, factors.vectors[item])
 
 
 @part
-def hot_negative(popularity: Popularity, touched: Array, dice: Array) -> Any:
-    """A popular item that is not in the trail `touched`, or -1."""
+def train(factors: Factors, trail: Array, popularity: Popularity, dice: Array) -> None:
+    """Learn the trail's last event, and rehearse some others."""
+    at = len(trail) - 1
+    for _ in range(1 + min(REHEARSALS, at)):
+        size = _surround(factors, trail, at, dice)
+        if size and trail[at]["strength"] != 0:
+            _average(factors, size)
+            factors.pull[:] = 0
+            liked = trail[at]["strength"] > 0
+            _judge(factors, trail[at]["item"], F32(liked), dice)
+            for _ in range(int(factors.negative_ratio + uniform(dice)) if liked else 0):
+                negative = hot_negative(factors, trail, popularity, dice)
+                if negative >= 0:
+                    _judge(factors, negative, F32(0), dice)
+            steepness = dot(factors.pull, factors.pull)
+            for k in range(size):
+                _descend(factors, factors.context[k], factors.pull, factors.shares[k], steepness)
+        at = int(uniform(dice) * len(trail))
+
+
+@part
+def hot_negative(factors: Factors, trail: Array, popularity: Popularity, dice: Array) -> Any:
+    """A popular item that is not in the trail, or -1."""
     for _ in range(DRAWS):
-        item, matches = hot_item(popularity, dice), 0
-        for k in range(len(touched)):
-            matches += touched[k]["item"] == item
-        if not matches:
+        hot = uniform(dice) < factors.hot_share
+        item, matches = hot_item(popularity, dice) if hot else int(uniform(dice) * len(factors.effort)), 0
+        for k in range(len(trail)):
+            matches += trail[k]["item"] == item
+        if not matches and popularity.users[item] > 0:
             return item
     return -1
 
 
 @part
-def train(
-    factors: Factors, history: Array, item: int, liked: bool, touched: Array, popularity: Popularity, dice: Array
-) -> None:
-    """One step of SGD on the logistic loss: after `history` the user liked `item`, or did not."""
-    for earlier in history:
-        _wake(factors, earlier, dice)
-    adopt(factors, history)
-    factors.pull[:] = 0
-    _judge(factors, item, F32(liked), dice)
-    for _ in range(int(factors.negative_ratio + uniform(dice)) if liked else 0):
-        negative = hot_negative(popularity, touched, dice)
-        if negative >= 0:
-            _judge(factors, negative, F32(0), dice)
-    weight, steepness = share(0, len(history)), dot(factors.pull, factors.pull)
-    for earlier in history:
-        _descend(factors, earlier, TASTE, factors.pull, weight, steepness)
-        weight *= F32(DECAY)
+def _surround(factors: Factors, trail: Array, at: int, dice: Array) -> int:
+    """Make the liked items around `trail[at]` the context, and return their number."""
+    size, share = 0, 1.0
+    for distance in range(1, min(WINDOW + 1, len(trail))):
+        for k in (at - distance, at + distance):
+            if 0 <= k < len(trail) and trail[k]["strength"] > 0 and trail[k]["item"] != trail[at]["item"]:
+                _wake(factors, trail[k]["item"], dice)
+                factors.context[size], factors.shares[size] = trail[k]["item"], share
+                size += 1
+        share *= DECAY
+    return size
 
 
 @part
 def _wake(factors: Factors, item: int, dice: Array) -> None:
-    if factors.effort[item, APPEAL] == 0:
-        factors.effort[item, APPEAL] = factors.effort[item, TASTE] = 0.1
+    if factors.effort[item] == 0:
+        factors.effort[item] = 0.1
         for f in range(len(factors.user)):
-            # Alike at first, so that items of one history start out recommending each other.
-            factors.vectors[item, APPEAL, f] = factors.vectors[item, TASTE, f] = (uniform(dice) - 0.5) * 0.1
+            factors.vectors[item, f] = (uniform(dice) - 0.5) * 0.1
 
 
 @part
 def _judge(factors: Factors, item: int, label: Any, dice: Array) -> None:
+    """One step of SGD on the logistic loss for the item's vector, and its part in the user's gradient."""
     _wake(factors, item, dice)
     error = label - F32(1) / (F32(1) + np.exp(-max(preference(factors, item), F32(-30))))
-    appeal, pull = factors.vectors[item, APPEAL], factors.pull
+    vector, pull = factors.vectors[item], factors.pull
     for f in range(len(pull)):
-        pull[f] += error * appeal[f]
-    _descend(factors, item, APPEAL, factors.user, error, dot(factors.user, factors.user))
+        pull[f] += error * vector[f]
+    _descend(factors, item, factors.user, error, dot(factors.user, factors.user))
 
 
 @part
-def _descend(factors: Factors, item: int, role: int, direction: Array, amount: Any, steepness: Any) -> None:
-    effort = F32(MEMORY) * factors.effort[item, role] + amount * amount * steepness + F32(1e-4)
-    factors.effort[item, role] = effort
-    rate, vector = F32(LEARNING_RATE) / np.sqrt(effort), factors.vectors[item, role]
+def _descend(factors: Factors, item: int, direction: Array, amount: Any, steepness: Any) -> None:
+    factors.effort[item] = F32(MEMORY) * factors.effort[item] + amount * amount * steepness + F32(1e-4)
+    rate, vector = F32(LEARNING_RATE) / np.sqrt(factors.effort[item]), factors.vectors[item]
     keep, move = F32(1) - rate * F32(WEIGHT_DECAY) * abs(amount), rate * amount
     for f in range(len(vector)):
         vector[f] = keep * vector[f] + move * direction[f]

@@ -44,6 +44,14 @@ def log(x: Any) -> Any:
 
 
 @part
+def dot(a: Array, b: Array) -> Any:
+    total = F32(0)
+    for k in range(len(a)):
+        total += a[k] * b[k]
+    return total
+
+
+@part
 def uniform(dice: Array) -> float:
     """A number from 0 up to 1, by SplitMix64. `dice` holds the generator's state, so snapshots can save it."""
     dice[0] += np.uint64(0x9E3779B97F4A7C15)

@@ -1,16 +1,11 @@
 """Takes each step of a commit through every item model, predicting before learning."""
 
-from typing import Any
-
 from stream_recs.models import blend as blending
 from stream_recs.models import co_occurrence, factors, popularity
 from stream_recs.models.arrays import Array
 from stream_recs.models.evidence import Evidence, recall
-from stream_recs.models.kernel import kernel, part, uniform
+from stream_recs.models.kernel import kernel
 from stream_recs.models.state import State
-
-FACTOR_HISTORY = 15
-REHEARSALS = 2  # older events of the same user that the factors train on again with each new one
 
 
 @kernel
@@ -36,36 +31,11 @@ def learn(
         state.popularity.users[item] += step["joins"]
         state.changed[item] = commit
         if step["vote"] > 0:
-            popularity.vote(state.popularity, item, step["vote"], step["ts"])
+            popularity.vote(state.popularity, item, step["vote"], step["ts"], blending.audience_of(step) != blending.VISITING)
         if step["pairs"]:
-            _pair(state, own, 1, commit, evidence)
-        _train_factors(state, own, evidence)
+            forerunners = recall(evidence, own[:-1], co_occurrence.FAR, item)
+            co_occurrence.count(state.pairs, item, forerunners)
+            for other in forerunners:
+                state.changed[other] = commit
+        factors.train(state.factors, own, state.popularity, state.dice)
     return len(steps)
-
-
-@kernel
-def unpair(state: State, trail: Array, commit: int, evidence: Evidence) -> None:
-    """Take a forgotten user's trail out of the co-occurrence counts."""
-    for at in range(len(trail)):
-        if trail[at]["strength"] > 0:
-            _pair(state, trail[: at + 1], -1, commit, evidence)
-
-
-@part
-def _pair(state: State, trail: Array, sign: Any, commit: int, evidence: Evidence) -> None:
-    item = trail[-1]["item"]
-    forerunners = recall(evidence, trail[:-1], co_occurrence.FAR, item)
-    co_occurrence.count(state.pairs, item, forerunners, sign)
-    for other in forerunners:
-        state.changed[other] = commit
-
-
-@part
-def _train_factors(state: State, trail: Array, evidence: Evidence) -> None:
-    at = len(trail) - 1
-    for _ in range(1 + min(REHEARSALS, at)):
-        item, strength = trail[at]["item"], trail[at]["strength"]
-        history = recall(evidence, trail[:at] if at else trail, FACTOR_HISTORY, item)
-        if len(history) and strength != 0:
-            factors.train(state.factors, history, item, strength > 0, trail, state.popularity, state.dice)
-        at = int(uniform(state.dice) * len(trail))

@@ -11,12 +11,27 @@ from stream_recs.models.arrays import Array
 from stream_recs.models.kernel import F32, log, part, uniform
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86_400.0
-HALF_LIVES = (5 * MINUTE, 30 * MINUTE, 4 * HOUR, DAY, 5 * DAY, 30 * DAY, 365 * DAY)
-SIGNALS = (*(f"popularity, {name}" for name in ("5 min", "30 min", "4 h", "1 d", "5 d", "30 d", "1 y")), "users")
-SCALES = len(HALF_LIVES)
+SPANS = {
+    "5 min": 5 * MINUTE,
+    "30 min": 30 * MINUTE,
+    "4 h": 4 * HOUR,
+    "1 d": DAY,
+    "5 d": 5 * DAY,
+    "30 d": 30 * DAY,
+    "1 y": 365 * DAY,
+    # These count only a visit's first events: what draws people in differs from what they go on to.
+    "first of a visit, 10 min": 10 * MINUTE,
+    "first of a visit, 2 h": 2 * HOUR,
+    "first of a visit, 10 d": 10 * DAY,
+}
+HALF_LIVES, SCALES = tuple(SPANS.values()), len(SPANS)
+NOW, FIVE_DAYS, YEAR, OPENING = 1, 4, 6, 7
+
+# Each half-life gives two signals, log(1 + votes / smoothing): one tells rare items from dead ones, one ranks the hits.
+SMOOTHING = (0.05, 10.0)
+SIGNALS = (*(f"votes, {name}" for name in SPANS), *(f"many votes, {name}" for name in SPANS), "users")
 
 EMBERS = 2.0  # silence cools a half-life's votes only to this many, so their order outlasts any gap
-SMOOTHING = 0.1  # votes that every item is granted, once there are `PLENTY` in all
 PLENTY = 100.0
 RECENT = 1 << 15
 
@@ -67,10 +82,10 @@ def _rescale(popularity: Popularity, h: int) -> None:
 
 
 @part
-def vote(popularity: Popularity, item: int, weight: float, ts: float) -> None:
+def vote(popularity: Popularity, item: int, weight: float, ts: float, opens_visit: bool) -> None:
     totals = popularity.totals[0]
     late = totals["clock"] - ts
-    for h in range(SCALES):
+    for h in range(SCALES if opens_visit else OPENING):
         heat = weight * popularity.worth[h] * (2.0 ** -min(late / HALF_LIVES[h], 60.0) if late > 0 else 1.0)
         popularity.heat[item, h] += heat
         popularity.total[h] += heat
@@ -92,14 +107,33 @@ def hot_item(popularity: Popularity, dice: Array) -> Any:
 @part
 def describe(popularity: Popularity, items: Array, features: Array) -> None:
     """Fill `features[signal, k]` with the log popularity of `items[k]`."""
-    for h in range(SCALES):
-        one_vote = popularity.worth[h] * popularity.totals[0]["mean_vote"]
-        unit = F32(1 / (SMOOTHING * max(min(one_vote, popularity.total[h] / PLENTY), one_vote / PLENTY)))
-        for k in range(len(items)):
-            features[h, k] = F32(1) + popularity.heat[items[k], h] * unit
     for k in range(len(items)):
-        features[SCALES, k] = 1 + popularity.users[items[k]]
-    for signal in range(SCALES + 1):
-        row = features[signal]
+        for h in range(SCALES):
+            features[h, k] = popularity.heat[items[k], h]
+        features[2 * SCALES, k] = popularity.users[items[k]]
+    for h in range(SCALES):
+        few, many, one_vote = features[h], features[SCALES + h], _one_vote(popularity, h)
+        fine, coarse = F32(1 / (SMOOTHING[0] * one_vote)), F32(1 / (SMOOTHING[1] * one_vote))
         for k in range(len(items)):
-            row[k] = log(row[k])
+            few[k], many[k] = log(F32(1) + few[k] * fine), log(F32(1) + few[k] * coarse)
+    users = features[2 * SCALES]
+    for k in range(len(items)):
+        users[k] = log(F32(1) + users[k])
+
+
+@part
+def surprise(popularity: Popularity, h: int, items: Array, out: Array) -> None:
+    """Fill `out[k]` with the inverse of the smoothed share of the votes that `items[k]` has at half-life `h`."""
+    one_vote = _one_vote(popularity, h)
+    total, granted = F32(popularity.total[h] + 50 * one_vote), F32(0.5 * one_vote)
+    for k in range(len(items)):
+        out[k] = popularity.heat[items[k], h]
+    for k in range(len(items)):
+        out[k] = total / (out[k] + granted)
+
+
+@part
+def _one_vote(popularity: Popularity, h: int) -> Any:
+    """The heat of a usual vote now; less while votes are few, so that smoothing does not drown them."""
+    usual = popularity.worth[h] * popularity.totals[0]["mean_vote"]
+    return max(min(usual, popularity.total[h] / PLENTY), usual / PLENTY)

@@ -8,8 +8,8 @@ from stream_recs.models import evidence as personal
 from stream_recs.models.arrays import Array
 from stream_recs.models.blend import PERSONAL, RETURNING, VISITING, add_scores
 from stream_recs.models.co_occurrence import affinity, rarity, row_of
-from stream_recs.models.evidence import LFM, MAX_CANDIDATES, Evidence
-from stream_recs.models.factors import adopt, preference
+from stream_recs.models.evidence import LFM, MAX_CANDIDATES, SUM_OF, SUMS, Evidence
+from stream_recs.models.factors import adopt
 from stream_recs.models.kernel import F32, keep_best, kernel, part
 from stream_recs.models.state import State
 
@@ -29,7 +29,7 @@ class Desk(NamedTuple):
     scores: Array  # [candidate]
     best: Array  # [pick] candidates
     chosen: Array  # [pick] items
-    rates: Array  # [pick, signal]
+    rates: Array  # [pick, sum]
     credits: Array  # [pick]
     highest: Array  # [pick]
 
@@ -42,7 +42,7 @@ def _desk() -> Desk:
         np.empty(MAX_CANDIDATES, F32),
         np.empty(picks, np.int32),
         np.empty(picks, np.int32),
-        np.empty((picks, PERSONAL), F32),
+        np.empty((picks, SUMS + 1), F32),
         np.empty(picks, F32),
         np.empty(picks, F32),
     )
@@ -50,20 +50,27 @@ def _desk() -> Desk:
 
 @kernel
 def blend_lists(
-    state: State, weights: Array, priors: Array, trails: Array, starts: Array, evidence: Evidence
+    state: State, weights: Array, priors: Array, hot: Array, trails: Array, starts: Array, evidence: Evidence, X
 ) -> tuple[Array, Array]:
-    """Each user's best items while visiting, then on returning, end to end; and the length of each list."""
+    """Each user's best items while visiting, then on returning, end to end; and the length of each list.
+
+    The `hot` items are candidates for everyone.
+    """
     users, desk = len(starts) - 1, _desk()
     picks, lengths, at = np.empty(users * len(desk.best), PICK), np.zeros(2 * users, np.int64), 0
     for user in range(users):
         trail = trails[starts[user] : starts[user + 1]]
         history = personal.recall(evidence, trail, personal.RECALLED, -1)
-        size = personal.gather(evidence, state, trail, history)
+        for size in range(len(hot)):
+            personal.enlist(evidence, hot[size], size)
+        size = personal.gather(evidence, state, trail, history, len(hot))
+        personal.describe(evidence, state, history, size)
         personal.unlist(evidence, evidence.items[:size])
         personal.mark_seen(evidence, trail, True)
         for audience in (VISITING, RETURNING):
             trust, depth = weights[audience, :PERSONAL], min(SHALLOWEST + 2 * len(history), DEEPEST)
-            length = _choose(evidence, size, trust, priors[audience], depth, desk, picks[at:])
+            _score(evidence, size, len(hot), trust, priors[audience], desk, X[audience])
+            length = _choose(evidence, size, depth, desk, picks[at:])
             _explain(evidence, state, history, len(trail), trust, desk, picks[at : at + length])
             lengths[2 * user + audience] = length
             at += length
@@ -73,16 +80,28 @@ def blend_lists(
 
 
 @part
-def _choose(evidence: Evidence, size: int, weights: Array, priors: Array, depth: int, desk: Desk, picks: Array) -> int:
+def _score(evidence: Evidence, size: int, hot: int, weights: Array, priors: Array, desk: Desk, X) -> None:
+    """A bonus is measured from the usual one among hot items, which is what a lookup assumes of any it does not know."""
     desk.bonus[:size] = 0
     add_scores(desk.bonus[:size], evidence.features, weights)
+    usual, total, ex = F32(0), F32(1e-30), 1e-30
+    for place in range(hot):
+        chance = np.exp(priors[evidence.items[place]]*X[3]) * (not evidence.seen[evidence.items[place]])
+        usual, total = usual + chance * desk.bonus[place], total + chance
+        ex += chance*np.exp(desk.bonus[place])
+    usual = X[1]*np.log(ex/total) + (1-X[1])*usual/total + X[2]
+    for place in range(size):
+        desk.bonus[place] = (desk.bonus[place]-usual)*X[0]
+        desk.scores[place] = desk.bonus[place] + priors[evidence.items[place]]
+
+
+@part
+def _choose(evidence: Evidence, size: int, depth: int, desk: Desk, picks: Array) -> int:
     fresh, repeats, bar = 0, 0, F32(NEVER / 2)
     for place in range(size):
-        item = evidence.items[place]
-        desk.scores[place] = desk.bonus[place] + priors[item]
         if desk.scores[place] <= bar:
             continue
-        if evidence.seen[item]:
+        if evidence.seen[evidence.items[place]]:
             repeats = keep_best(desk.best[depth:], repeats, REPEATS, desk.scores, place)
         else:
             fresh = keep_best(desk.best, fresh, depth, desk.scores, place)
@@ -105,10 +124,10 @@ def _explain(
     for c in range(len(picks)):
         place, chosen[c] = desk.best[c], picks[c]["item"]
         evidence.place[chosen[c]], picks[c]["because"], desk.highest[c] = c + 1, 0, 0
-        for signal in range(LFM):
-            total = max(evidence.sums[signal, place], F32(1e-30))
-            desk.rates[c, signal] = weights[signal] * evidence.features[signal, place] / total
-        desk.rates[c, LFM] = weights[LFM] if preference(state.factors, chosen[c]) > 0 else 0
+        desk.rates[c, :SUMS], desk.rates[c, SUMS] = 0, weights[LFM]
+        for signal, which in enumerate(SUM_OF):
+            total = max(evidence.sums[which, place], F32(1e-30))
+            desk.rates[c, which] += weights[signal] * evidence.features[signal, place] / total
     for k in range(len(history)):
         personal.credit(evidence, state, history, k, desk.rates, chosen, desk.credits)
         for c in range(len(picks)):
@@ -146,7 +165,7 @@ def neighbour_lists(state: State, items: Array, n: int, with_ratings: bool, evid
         for neighbour in state.pearson[item, : state.pearson.shape[1] * with_ratings]:
             place = evidence.place[neighbour["item"]] - 1
             if place >= 0:
-                scores[place] += (1 - scores[place]) * scores[place] * neighbour["score"] * 2
+                scores[place] += (1 - scores[place]) * scores[place] * neighbour["score"]
         for place in range(size):
             lengths[k] = keep_best(best, lengths[k], n, scores, place)
         for place in best[: lengths[k]]:
