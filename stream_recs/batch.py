@@ -15,6 +15,7 @@ MAX_MESSAGE_BYTES = 1 << 20
 MAX_MESSAGE_EVENTS = 10_000
 MAX_AHEAD = 86_400
 
+_UNRATED_KINDS = ("item", "unrate", "forget", "merge")  # to these, a rating is just another unknown field
 _validator = Event.__pydantic_validator__
 
 
@@ -111,7 +112,7 @@ class Batch:
         if rating is None:
             if kind == "rating":
                 raise ValueError("rating: required")
-        elif not self.settings.rating_min <= rating <= self.settings.rating_max:
+        elif not (self.settings.rating_min <= rating <= self.settings.rating_max or kind in _UNRATED_KINDS):
             scale = f"{self.settings.rating_min:g} to {self.settings.rating_max:g}"
             raise ValueError(f"rating: {rating:g} is outside {scale} (rating_min and rating_max)")
 

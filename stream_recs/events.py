@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field, GetPydanticSchema
+from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field, GetPydanticSchema, WithJsonSchema
 from pydantic_core import core_schema as schema
 
 MAX_ID_BYTES = 256
@@ -23,9 +23,11 @@ def epoch_seconds(moment: Any) -> float:
     (1601868660.0, 1601868660.0)
     """
     if isinstance(moment, str):
+        if re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d", moment):
+            raise ValueError("a date or epoch seconds?")
         moment = float(moment) if re.fullmatch(r"\d+(\.\d+)?", moment) else datetime.fromisoformat(moment)
     if isinstance(moment, datetime):
-        moment = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0.0)
     if isinstance(moment, bool) or not isinstance(moment, int | float) or not 0 <= moment < MILLISECONDS_FROM * 1000:
         raise ValueError(TIME_FORMS)
     return moment / 1000 if moment >= MILLISECONDS_FROM else float(moment)
@@ -59,6 +61,7 @@ Id = Annotated[
         schema.no_info_before_validator_function(_digits, schema.any_schema()),
         expected=f"an integer, or text of 1 to {MAX_ID_BYTES} bytes",
     ),
+    WithJsonSchema({"type": ["string", "integer"], "minLength": 1, "maxLength": MAX_ID_BYTES}),
 ]
 Time = Annotated[
     float,
@@ -67,6 +70,7 @@ Time = Annotated[
         schema.no_info_before_validator_function(epoch_seconds, schema.any_schema()),
         expected=TIME_FORMS,
     ),
+    WithJsonSchema({"type": ["number", "string"], "description": TIME_FORMS}),
 ]
 Number = Annotated[
     float,

@@ -1,10 +1,10 @@
 """Calls the Lua lookups, which hold the one copy of the rules, with Python's values."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, islice
 from typing import Any
 
-import msgspec
 from pydantic import TypeAdapter, ValidationError
 
 from stream_recs.errors import BadInput
@@ -29,6 +29,12 @@ def as_id(value: object) -> str:
         raise BadInput(f"an id {explain(error)}") from None
 
 
+def as_count(value: object) -> int:
+    if not isinstance(value, int) or value < 0:
+        raise BadInput("n and offset must be whole numbers from 0")
+    return value
+
+
 class Lookups:
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -37,7 +43,7 @@ class Lookups:
         return self.store.lookup("recs_for_user", as_id(user), *_tail(n, options))
 
     def for_items(self, items: Sequence[object], n: int, options: Options) -> bytes:
-        return self.store.lookup("recs_for_items", msgspec.json.encode(_ids("items", items)), *_tail(n, options))
+        return self.store.lookup("recs_for_items", json.dumps(_ids("items", items)), *_tail(n, options))
 
     def similar(self, item: object, n: int, options: Options) -> bytes:
         return self.store.lookup("recs_similar", as_id(item), *_tail(n, options))
@@ -50,9 +56,7 @@ class Lookups:
 
     def sift(self, ranked: Iterable[Scored], source: str, n: int, options: Options) -> list[Entry]:
         """The first `n` of an exact ranking that the rules allow. It is not boosted, filled up or limited in length."""
-        rules, offset = {**options, "offset": None}, options.get("offset") or 0
-        if not all(isinstance(number, int) and number >= 0 for number in (n, offset)):
-            raise BadInput("n and offset must be whole numbers from 0")
+        rules, n, offset = {**options, "offset": None}, as_count(n), as_count(options.get("offset") or 0)
         entries, rest = list[Entry](), iter(ranked)
         while True:
             page = list(islice(rest, min(2 * (offset + n) + 10, MAX_RESULTS)))
@@ -78,7 +82,7 @@ def _ids(name: str, values: Any) -> list[str]:
     return list(map(as_id, values))
 
 
-def _tail(n: int, options: Options) -> tuple[str] | tuple[str, bytes]:
+def _tail(n: int, options: Options) -> tuple[str] | tuple[str, str]:
     """The arguments that every lookup ends with. Ids become text, since Lua's JSON corrupts large integers."""
     if not options:
         return (str(n),)
@@ -86,4 +90,4 @@ def _tail(n: int, options: Options) -> tuple[str] | tuple[str, bytes]:
     given |= {name: _ids(name, given[name]) for name in ID_LISTS if name in given}
     if "user" in given:
         given["user"] = as_id(given["user"])
-    return str(n), msgspec.json.encode(given, enc_hook=repr)
+    return str(n), json.dumps(given, default=repr)

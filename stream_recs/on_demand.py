@@ -32,9 +32,7 @@ def learned_list(replica: "Replica", touches: Array, model: str) -> bytes:
         return replica.blend_lists(touches, np.array([0, len(touches)]))[0]
     trail = replica.trail_of(touches)
     if model == "lfm":
-        scores = replica.models.factor_scores(trail, replica.priors(), replica.settings.lfm_popularity)
-        items = np.flatnonzero(np.isfinite(scores))
-        return _packed(touches, items, scores[items])
+        return _packed(touches, *replica.models.factor_scores(trail, replica.settings.lfm_popularity))
     picks = replica.models.co_occurrence_list(trail)
     because = np.append(-1, trail["item"][::-1])[picks["because"]]
     return _packed(touches, picks["item"], picks["score"], because)

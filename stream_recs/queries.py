@@ -33,7 +33,7 @@ class Queries:
             if model not in on_demand.LEARNED_MODELS:
                 return on_demand.rated_list(self.store, user, touches, model)
             with self._replica() as replica:
-                return on_demand.learned_list(replica, touches[touches["item"] < replica.models.items], model)
+                return on_demand.learned_list(replica, touches[touches["item"] < len(replica.registry.names)], model)
 
     def neighbours(self, item: str, metric: str) -> list[Scored]:
         best = self._all_neighbours(item, metric).best(MAX_NEIGHBOURS)
@@ -53,13 +53,13 @@ class Queries:
             if metric not in ("blend", "co-occurrence"):
                 return neighbourhood.of_item(self.store, item, metric)
         with self._replica() as replica:
-            items = np.array([item] if item < replica.models.items else [])
+            items = np.array([item] if item < len(replica.registry.names) else [], np.int64)
             found, _ = replica.models.neighbour_lists(items, MAX_NEIGHBOURS, metric == "blend")
         return Neighbours(found["item"], found["score"], found["support"])
 
     def similar_users(self, user: str, n: int, metric: str) -> list[SimilarUser]:
         with self.store.explained():
-            best = neighbourhood.of_user(self.store, user, people.profile(self.store, user), metric).best(max(n, 0))
+            best = neighbourhood.of_user(self.store, user, people.profile(self.store, user), metric).best(n)
         rows = zip(*(column.tolist() for column in best), strict=True)
         return [SimilarUser(other.decode(), score, support) for other, score, support in rows]
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from stream_recs.batch import Batch, Report
 from stream_recs.errors import BadInput
-from stream_recs.lookups import Lookups, as_id
+from stream_recs.lookups import Lookups, as_count, as_id
 from stream_recs.results import Entry, Similarity, SimilarUser, Stats, Touch, read_reply
 from stream_recs.settings import Metric, Model, Settings, read_settings
 from stream_recs.store.connection import Store
@@ -31,7 +31,17 @@ class Recommender:
     """
 
     def __init__(self, redis_url: str | None = None, **settings: Any) -> None:
-        self.store = Store(read_settings(redis_url=redis_url, **settings))
+        self._open(read_settings(redis_url=redis_url, **settings))
+
+    @classmethod
+    def throwaway(cls, settings: Settings) -> Self:
+        """A recommender on an embedded store, whatever Redis the settings or the environment name."""
+        recs = cls.__new__(cls)
+        recs._open(settings.model_copy(update={"redis_url": None}))
+        return recs
+
+    def _open(self, settings: Settings) -> None:
+        self.store = Store(settings)
         self.lookups = Lookups(self.store)  # the same lists, as the JSON that Redis sends
 
     def __enter__(self) -> Self:
@@ -113,7 +123,7 @@ class Recommender:
     def similar_users(self, user: Id, n: int = 10, metric: Metric = "pearson") -> list[SimilarUser]:
         if metric not in ("pearson", "euclidean", "cosine"):
             raise BadInput("users are compared by pearson, euclidean or cosine")
-        return self._queries.similar_users(as_id(user), n, metric)
+        return self._queries.similar_users(as_id(user), as_count(n), metric)
 
     def trending(self, n: int = 10, **options: Any) -> list[Entry]:
         return read_reply(self.lookups.trending(n, options)).items

@@ -13,7 +13,7 @@ from stream_recs.engine.replica import Replica
 from stream_recs.events import ItemEvent
 from stream_recs.models import co_ratings as sums
 from stream_recs.models import profiles
-from stream_recs.models.arrays import BOUGHT, NO_RATING, PAIRED, TOUCH, Array, touched
+from stream_recs.models.arrays import NO_RATING, TOUCH, Array, lasting, touched
 from stream_recs.store import catalogue, co_ratings, dead_letters, encoding
 from stream_recs.store.catalogue import Listing
 from stream_recs.store.people import People
@@ -106,8 +106,7 @@ class Draft:
         owner_of = np.fromiter(map(owners.__getitem__, users), np.int64, len(users))[order]
         folded = profiles.fold(before, starts, touches, owner_of, self.replica.scale)
         self.people.changed.update(zip(owners, encoding.split(folded.touches, np.diff(folded.starts)), strict=True))
-        lasting = (touches["rating"] != NO_RATING) | (touches["flags"] & BOUGHT > 0)
-        self._count(touches["item"], folded.joined, active=True, lasting=lasting)
+        self._count(touches["item"], folded.joined, active=True, lasting=lasting(touches))
         return folded
 
     def _predates_forgetting(self, event: Valid, user: str) -> bool:
@@ -132,8 +131,7 @@ class Draft:
             self.people.link(each, None)
             self.people.mark_forgotten(each, ts)
             self.forgotten.add(each)
-        history = self._take_profile(user)
-        self.entry.erased.append(self.replica.trail_of(history[history["flags"] & PAIRED > 0]).tobytes())
+        self._take_profile(user)
 
     def _take_profile(self, user: str) -> Array:
         """Empty a user's profile, and return what it held of items that still exist."""
@@ -207,5 +205,5 @@ class Draft:
         catalogue.retire(self.turn, gone)
         self.turn.write_all("HDEL", self.turn.keys.similar, encoding.codes(idle))
         items = np.zeros(len(gone), ITEM)
-        items["item"] = list(gone.values())
+        items["item"] = self.entry.gone = list(gone.values())
         return items

@@ -5,7 +5,7 @@ import numpy as np
 
 from stream_recs.store.catalogue import Listing
 
-# An item that the commit concerns. `active` if it had an event, `lasting` if that was a rating or a purchase.
+# An item that the commit concerns. `active` if it had an event, `lasting` if that was a rating, purchase or dislike.
 ITEM = np.dtype([("item", "<i4"), ("users", "<i4"), ("active", "?"), ("lasting", "?")])
 
 
@@ -17,10 +17,10 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     names: list[str] = []  # of new items, which take the next numbers
     items: bytes = b""  # ITEM
     runs: list[tuple[bytes, bytes]] = []  # TRAIL and STEP
-    erased: list[bytes] = []  # the TRAIL of each forgotten user
     listings: dict[int, Listing] = {}
     event_ids: bytes = b""  # 64-bit hashes
-    idle: list[int] = []  # items that lose their neighbours, and everything else unless they are listed
+    idle: list[int] = []  # items that lose their neighbours
+    gone: list[int] = []  # those of them that are not in the catalogue, and lose everything
     pearson: tuple[bytes, bytes] | None = None  # items, and their rows of NEIGHBOUR
 
 

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from stream_recs.engine.replica import Replica
 from stream_recs.models import co_ratings as sums
 from stream_recs.models.arrays import Array, best_first
 from stream_recs.models.state import NEIGHBOUR, PEARSON_NEIGHBOURS
@@ -29,8 +30,9 @@ def is_due(head: Head, hurried: bool) -> bool:
 class Fold:
     """One fold: the log's first `records` records."""
 
-    def __init__(self, store: Store, head: Head) -> None:
+    def __init__(self, store: Store, replica: Replica, head: Head) -> None:
         self.store, self.number, self.records = store, head.folds, head.folding or head.logged_records
+        self.replica = replica  # if that is reloaded, Redis may have lost these records
         self.log = co_ratings.Log(co_ratings.read_log(store, self.records))
         self.items, firsts = np.unique(self.log.items, return_index=True)
         pairs = np.add.reduceat(self.log.shares["partners"][self.log.by_item].astype(np.int64), firsts)

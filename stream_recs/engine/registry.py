@@ -42,11 +42,10 @@ class Registry:
         standing["users"][items["item"]] = items["users"]
         standing["lasting"][items["item"]] |= items["lasting"]
         standing["active_at"][active], standing["fading"][active] = self.age, ~standing["lasting"][active]
-        for item in entry.idle:
-            standing["fading"][item] = False
-            if item not in self.listings and (name := self.names[item]):
-                del self.numbers[name]
-                self.names[item] = None
+        standing["fading"][entry.idle] = False
+        for item in entry.gone:
+            del self.numbers[self.names[item] or ""]
+            self.names[item] = None
 
     def idle_since(self, age: float) -> Array:
         return np.flatnonzero(self.standing["fading"] & (self.standing["active_at"] < age))

@@ -32,7 +32,6 @@ class Replica:
         self.models = Ensemble(settings.factors, settings.negative_ratio, settings.seed)
         self.foreign_commits = 0
         self._untrained: deque[tuple[int, Entry]] = deque()
-        self._priors: Array | None = None
 
     def accept(self, entry: Entry) -> None:
         self.registry.apply(entry)
@@ -44,33 +43,24 @@ class Replica:
             if entry.parent != self.registry.token:
                 return False
             self.accept(entry)
-            self.foreign_commits += bool(entry.runs or entry.erased or entry.items)
+            self.foreign_commits += not entry.pearson
         return self.registry.token == head.token
 
     def train(self) -> None:
         models = self.models
         while self._untrained:
             commit, entry = self._untrained.popleft()
-            self._priors = None
-            models.grow(models.items + len(entry.names))
+            models.admit(len(entry.names))
             for trail, steps in entry.runs:
                 models.learn(np.frombuffer(trail, TRAIL), np.frombuffer(steps, STEP), commit)
-            for trail in entry.erased:
-                models.unlearn(np.frombuffer(trail, TRAIL), commit)
-            items = np.frombuffer(entry.items, ITEM)
-            models.state.popularity.users[items["item"]] = items["users"]
-            models.state.changed[items["item"]] = commit
-            models.drop_neighbours(np.array(entry.idle, np.int64))
+            if entry.items:
+                items = np.frombuffer(entry.items, ITEM)
+                models.set_users(items["item"], items["users"], commit)
+            if entry.idle:
+                models.retire(np.array(entry.idle), np.array(entry.gone, np.int64))
             if entry.pearson:
-                rated = np.frombuffer(entry.pearson[0], np.int64)
-                models.state.pearson[rated] = np.frombuffer(entry.pearson[1], NEIGHBOUR).reshape(-1, PEARSON_NEIGHBOURS)
-                models.state.changed[rated] = commit
-
-    def priors(self) -> Array:
-        if self._priors is None:
-            promoted = [item for item, boost in self.registry.boosts.items() if boost > 1 and item < self.models.items]
-            self._priors = self.models.priors(np.array(promoted, np.int64))
-        return self._priors
+                neighbours = np.frombuffer(entry.pearson[1], NEIGHBOUR).reshape(-1, PEARSON_NEIGHBOURS)
+                models.set_pearson(np.frombuffer(entry.pearson[0], np.int64), neighbours, commit)
 
     def trail_of(self, touches: Array) -> Array:
         return profiles.trail_of(touches.copy(), self.scale)
@@ -85,7 +75,7 @@ class Replica:
         ).touches
 
     def blend_lists(self, touches: Array, starts: Array) -> list[bytes]:
-        picks, lengths = self.models.blend_lists(self.trail_of(touches), starts, self.priors())
+        picks, lengths = self.models.blend_lists(self.trail_of(touches), starts)
         return encoding.user_lists(touches, starts, encoding.blend_entries(picks), lengths)
 
     def snapshot(self) -> list[memoryview]:
@@ -100,4 +90,4 @@ class Replica:
         bounds = starts_of(np.frombuffer(snapshot, np.int64, count, 8)) + 8 * (count + 1)
         buffers = (memoryview(snapshot)[start:stop] for start, stop in pairwise(bounds.tolist()))
         self.registry.restore(buffers)
-        self.models.restore(buffers, len(self.registry.names))
+        self.models.restore(buffers)

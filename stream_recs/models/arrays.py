@@ -50,6 +50,12 @@ def touched(touches: Array) -> Array:
     return standing
 
 
+def lasting(touches: Array) -> Array:
+    """Which touches keep their user and their item past the retention."""
+    kept: Array = (touches["rating"] != NO_RATING) | (touches["flags"] & (BOUGHT | DISLIKED) > 0)
+    return kept
+
+
 def starts_of(lengths: Any) -> Array:
     """Where each run of a ragged array begins, and last where the array ends.
 

@@ -22,6 +22,9 @@ PERSONAL, SIGNAL_COUNT = len(personal.SIGNALS), len(SIGNALS)
 AUDIENCES = ("visiting", "returning", "stranger")
 VISITING, RETURNING, STRANGER, FACTORS_ALONE = range(4)
 
+NEVER = -1e4  # the prior of an item that must not be picked
+
+FIRST_VOTES = 200  # fewer say nothing of what to trust
 EAGER_SAMPLES = 2000  # an audience's first events are all sampled, and later ones ever more rarely,
 RAREST_SAMPLING = 0.01  # down to this share
 HOT_RIVALS, ANY_RIVALS = 128, 64  # draws that stand in for the items that the history does not lead to
@@ -54,7 +57,9 @@ def untrained() -> Blend:
     weights[:, -1] = 0.03
     weights[VISITING, : personal.FAME], weights[RETURNING, : personal.FAME] = 0.3, 0.2
     weights[FACTORS_ALONE, personal.LFM] = 1
-    return Blend(weights, np.tile(DOUBT * np.eye(SIGNAL_COUNT), (4, 1, 1)), np.full(SIGNAL_COUNT, DOUBT), np.zeros(4, RECORD))
+    return Blend(
+        weights, np.tile(DOUBT * np.eye(SIGNAL_COUNT), (4, 1, 1)), np.full(SIGNAL_COUNT, DOUBT), np.zeros(4, RECORD)
+    )
 
 
 def scratch() -> Workings:
@@ -63,15 +68,31 @@ def scratch() -> Workings:
     return Workings(features, *candidates, *signals)
 
 
-@kernel
+def summary(blend: Blend) -> dict[str, Any]:
+    """What has been learned for each audience, and how its latest predictions fared."""
+    audiences = zip((*AUDIENCES, "lfm"), blend.weights.round(4).tolist(), blend.record.tolist(), strict=True)
+    return {
+        name: {"weights": dict(zip(SIGNALS, weights, strict=True)), "samples": n, "loss": loss, "hit_rate": hit_rate}
+        for name, weights, (_, n, loss, hit_rate) in audiences
+    }
+
+
 def priors(blend: Blend, popularity: popular.Popularity, items: int, work: Workings) -> Array:
-    """[audience, item] The part of each score that popularity gives."""
-    scores, numbers = np.zeros((len(blend.weights), items), F32), np.arange(items).astype(np.int32)
-    for first in range(0, items, 1024):
-        some = numbers[first : first + 1024]
-        popular.describe(popularity, some, work.features)
+    """[audience, item] The log of each item's chance by popularity alone, or NEVER if it has no users."""
+    scores, absent = _popularity_scores(blend.weights, popularity, items, work.features), popularity.users[:items] <= 0
+    scores -= scores.max(axis=1, keepdims=True)
+    scores -= np.log(np.exp(scores) @ (~absent).astype(F32) + F32(1e-30))[:, None]
+    scores[:, absent] = NEVER
+    return scores
+
+
+@kernel
+def _popularity_scores(weights: Array, popularity: popular.Popularity, items: int, features: Array) -> Array:
+    scores, numbers = np.zeros((len(weights), items), F32), np.arange(items).astype(np.int32)
+    for first in range(0, items, 256):
+        popular.describe(popularity, numbers[first : first + 256], features)
         for audience in range(len(scores)):
-            add_scores(scores[audience, first : first + 1024], work.features, blend.weights[audience, PERSONAL:])
+            add_scores(scores[audience, first : first + 256], features, weights[audience, PERSONAL:])
     return scores
 
 
@@ -99,8 +120,8 @@ def consider(
     record["events"] += 1
     if uniform(state.dice) > max(EAGER_SAMPLES / record["events"], RAREST_SAMPLING):
         return
-    if state.popularity.users[target] == 0 or state.popularity.totals[0]["votes"] == 0:
-        return  # no list could have held it
+    if state.popularity.users[target] == 0 or state.popularity.totals[0]["votes"] < FIRST_VOTES:
+        return
 
     history = personal.recall(evidence, earlier, personal.RECALLED, -1)
     known = personal.gather(evidence, state, earlier, history, 0)
@@ -152,11 +173,41 @@ def _learn(blend: Blend, audience: int, target: int, size: int, evidence: Eviden
         row = evidence.features[signal] if signal < PERSONAL else work.features[signal - PERSONAL]
         work.gradient[signal] = row[target] - dot(chances, row) / total
     _newton_step(weights, blend.doubt[audience], blend.first_doubt, work.gradient, work.step)
+    _keep_sensible(weights, blend.doubt[audience], audience)
 
     record = blend.record[audience]
     record["samples"] += 1
     record["loss"] += (np.log(total) - record["loss"]) / min(record["samples"], 1000)
     record["hit_rate"] += ((ahead < 10) - record["hit_rate"]) / min(record["samples"], 1000)
+
+
+@part
+def _keep_sensible(weights: Array, doubt: Array, audience: int) -> None:
+    """An odd stream, such as a log sorted by item, must not turn the lists upside down."""
+    if audience == STRANGER:  # this is the trending list, where one more vote must never lower an item
+        for signal in range(PERSONAL, SIGNAL_COUNT):
+            _at_least(weights, doubt, signal, signal + 1, 0.0)
+        for signal in range(PERSONAL, SIGNAL_COUNT):
+            weights[signal] = max(weights[signal], 0.0)
+    elif audience == FACTORS_ALONE:
+        _at_least(weights, doubt, personal.LFM, personal.LFM + 1, 0.2)
+    else:
+        _at_least(weights, doubt, 0, personal.PEARSON, 0.2)
+    _at_least(weights, doubt, PERSONAL, SIGNAL_COUNT, 0.2)
+
+
+@part
+def _at_least(weights: Array, doubt: Array, first: int, stop: int, least: float) -> None:
+    """Raise the sum of `weights[first:stop]` to `least`, by the change that the evidence so far objects to least."""
+    lack, spread = least, 1e-12
+    for i in range(first, stop):
+        lack -= weights[i]
+        for j in range(first, stop):
+            spread += doubt[i, j]
+    if lack > 0:
+        for i in range(SIGNAL_COUNT):
+            for j in range(first, stop):
+                weights[i] += doubt[i, j] * lack / spread
 
 
 @part

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_recs.models.arrays import Array, ranges, starts_of
-from stream_recs.models.kernel import F32, part, view
+from stream_recs.models.kernel import F32, kernel, part, view
 
-NEAR, FAR = 10, 50  # how many of a user's previous items an event is paired with, by distance and flatly
-BUCKET, MAX_SLOTS = 16, 512
+NEAR, FAR = 10, 30  # how many of a user's previous items an event is paired with, by distance and flatly
+BUCKET, MAX_SLOTS = 16, 256
 FADE = 0.995
 HEADROOM = 4 * (FAR + 1) * MAX_SLOTS  # more than one event can take from the pool
 
@@ -47,7 +47,20 @@ def repacked(pairs: CoOccurrence, spare: int) -> CoOccurrence:
     return CoOccurrence(starts[:-1].copy(), pairs.slots, pool, starts[-1:].copy())
 
 
-@part
+@kernel
+def purge(pairs: CoOccurrence, gone: Array) -> None:
+    """Take the items that are true in `gone` out of every row."""
+    for first in range(0, pairs.used[0], BUCKET):
+        bucket, kept = pairs.pool[first : first + BUCKET], 0
+        for k in range(BUCKET):
+            if bucket[k]["users"] > 0 and not gone[bucket[k]["item"]]:
+                bucket[kept] = bucket[k]
+                kept += 1
+        for k in range(kept, BUCKET):
+            _clear(bucket[k])
+
+
+@kernel
 def has_headroom(pairs: CoOccurrence) -> bool:
     return bool(len(pairs.pool) - pairs.used[0] >= HEADROOM)
 
@@ -117,7 +130,7 @@ def _evict(bucket: Array) -> int:
         slot["after"] *= F32(FADE)
         slot["before"] *= F32(FADE)
         slot["users"] *= F32(FADE)
-        strength = slot["users"] + slot["after"] + slot["before"]
+        strength = affinity(slot)
         if strength < least:
             weakest, least = k, strength
     _clear(bucket[weakest])

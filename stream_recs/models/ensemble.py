@@ -1,6 +1,9 @@
-"""All the item models behind one object, which owns their arrays and calls their kernels."""
+"""All the item models behind one object, which owns their arrays and calls their kernels.
 
-from collections.abc import Iterator
+Callers name items by their numbers. The kernels know only seats.
+"""
+
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,110 +11,145 @@ import numpy as np
 from stream_recs.models import blend, co_occurrence, evidence, learning, ranking, state
 from stream_recs.models.arrays import Array, best_first
 from stream_recs.models.popularity import FIVE_DAYS, HALF_LIVES
+from stream_recs.models.seats import NOBODY, Seats
 
-HOT_CANDIDATES = 30
+HOT_CANDIDATES = 24
 
 
 class Ensemble:
     def __init__(self, factors: int, negative_ratio: float, seed: int) -> None:
         self.state = state.empty(factors, negative_ratio, seed)
         self.blend = blend.untrained()
-        self.items = 0
+        self.seats = Seats()
         self._evidence, self._work = evidence.scratch(0), blend.scratch()
+        self._priors: Array | None = None
+        self._make_room()
 
-    def grow(self, items: int) -> None:
-        self.items = items
-        if items > len(self.state.changed):
-            self.state = state.with_room_for(self.state, items + items // 4 + 64)
+    # Learning
+
+    def admit(self, count: int) -> None:
+        if count:
+            self.seats.admit(count)
+            self._make_room()
+
+    def learn(self, trail: Array, steps: Array, commit: int) -> None:
+        trail, items = self.seats.seated(trail), len(self.seats)
+        while len(steps):
+            if not co_occurrence.has_headroom(self.state.pairs):
+                self._repack()
+            steps = steps[
+                learning.learn(self.state, self.blend, trail, steps, commit, items, self._evidence, self._work) :
+            ]
+        self._priors = None
+
+    def set_users(self, items: Array, users: Array, commit: int) -> None:
+        seats = self.seats.of[items]
+        self.state.popularity.users[seats], self.state.changed[seats], self._priors = users, commit, None
+
+    def set_pearson(self, items: Array, neighbours: Array, commit: int) -> None:
+        seats = self.seats.of[items]
+        self.state.pearson[seats], self.state.changed[seats] = neighbours, commit
+        self.state.pearson["item"][seats] = self.seats.of[neighbours["item"]]
+
+    def retire(self, idle: Array, gone: Array) -> None:
+        """The `idle` items lose their neighbours, and those that are `gone` their seats."""
+        self.state.pairs.slots[self.seats.of[idle]] = 0
+        self.seats.vacate(gone)
+        if len(vacated := self.seats.vacated) > len(self.seats) // 8:  # since it takes a pass over every row
+            co_occurrence.purge(self.state.pairs, np.isin(np.arange(len(self.seats)), vacated))
+            for array in (self.state.popularity.heat, self.state.factors.vectors, self.state.factors.effort):
+                array[vacated] = 0
+            self.seats.release()
+
+    def _make_room(self) -> None:
+        self._priors = None
+        if len(self.seats) > len(self.state.changed):
+            self.state = state.with_room_for(self.state, len(self.seats) * 5 // 4 + 64)
         if len(self._evidence.place) < len(self.state.changed):
             self._evidence = evidence.scratch(len(self.state.changed))
 
-    def learn(self, trail: Array, steps: Array, commit: int) -> None:
-        while True:
-            done = learning.learn(self.state, self.blend, trail, steps, commit, self.items, self._evidence, self._work)
-            if done == len(steps):
-                return
-            steps = steps[done:]
-            self._repack()
-
-    def drop_neighbours(self, items: Array) -> None:
-        self.state.pairs.slots[items] = 0
-
     def _repack(self) -> None:
-        spare = int(self.state.pairs.slots.sum()) // 2 + 4 * co_occurrence.HEADROOM
+        spare = int(self.state.pairs.slots.sum()) + 4 * co_occurrence.HEADROOM
         self.state = self.state._replace(pairs=co_occurrence.repacked(self.state.pairs, spare))
 
-    def priors(self, also: Array | None = None) -> Array:
-        """[audience, item] The log chance of each item by popularity alone. Only `also` may do without users."""
-        scores = blend.priors(self.blend, self.state.popularity, self.items, self._work)
-        absent = self.state.popularity.users[: self.items] <= 0
-        if also is not None:
-            absent[also] = False
-        np.copyto(scores, ranking.NEVER, where=absent)
-        if not absent.all():
-            scores -= scores.max(axis=1, keepdims=True)
-            scores -= np.log(np.exp(scores.clip(-60, 0)).sum(axis=1, keepdims=True))
-        return scores
+    # Ranking
 
-    def blend_lists(self, trails: Array, starts: Array, priors: Array) -> tuple[Array, Array]:
-        hot = np.union1d(*(best_first(prior, HOT_CANDIDATES) for prior in priors[:2]))
-        picks, lengths = ranking.blend_lists(self.state, self.blend.weights, priors, hot, trails, starts, self._evidence, self.X)
-        return picks, lengths.reshape(-1, 2)
+    def priors(self) -> Array:
+        """[audience, seat] The log chance of each item by popularity alone."""
+        if self._priors is None:
+            self._priors = blend.priors(self.blend, self.state.popularity, len(self.seats), self._work)
+        return self._priors
+
+    def hot_lists(self, n: int, boosts: Mapping[int, float]) -> Iterator[tuple[str, Array, Array]]:
+        """Each audience, its `n` best items by boosted popularity, and their log chances."""
+        seats, lifts = self.seats.of[list(boosts)], np.log(np.array(list(boosts.values())).clip(min=1e-12))
+        for audience, prior in zip(blend.AUDIENCES, self.priors(), strict=False):
+            if boosts:  # a promoted item with no users starts from the chance of the least popular
+                prior, least = prior.copy(), prior[prior > blend.NEVER].min(initial=0)
+                prior[seats] = np.where(lifts > 0, np.maximum(prior[seats], least), prior[seats]) + lifts
+            best = best_first(prior, n)
+            best = best[prior[best] > blend.NEVER]
+            yield audience, self.seats.number[best], prior[best]
+
+    def blend_lists(self, trails: Array, starts: Array) -> tuple[Array, Array]:
+        priors = self.priors()
+        hot = np.union1d(*(best_first(priors[each], HOT_CANDIDATES) for each in (blend.VISITING, blend.RETURNING)))
+        return self._picks(self.blend.weights, priors, hot[hot != NOBODY], trails, starts)
 
     def co_occurrence_list(self, trail: Array) -> Array:
         """One user's picks by the mean of the co-occurrence signals."""
         weights = np.zeros_like(self.blend.weights)
         weights[:, : evidence.PEARSON] = 1 / evidence.PEARSON
-        priors = np.where(self.state.popularity.users > 0, 0, ranking.NEVER).astype(np.float32)
-        picks, lengths = ranking.blend_lists(
-            self.state, weights, np.stack([priors, priors]), trail, np.array([0, len(trail)]), self._evidence
-        )
-        picks = picks[: lengths[0]]
+        flat = np.where(self.priors() > blend.NEVER, np.float32(0), self.priors())
+        picks, lengths = self._picks(weights, flat, np.zeros(0, np.int64), trail, np.array([0, len(trail)]))
+        picks = picks[: lengths[0, 0]]
         return picks[picks["score"] > 0.001]
 
-    def factor_scores(self, trail: Array, priors: Array, with_popularity: bool) -> Array:
-        """One user's score for every item by the latent factors, which know nothing of popularity themselves."""
-        user = ranking.user_vector(self.state, trail, self._evidence)
-        scores: Array = self.state.factors.vectors[: self.items] @ user
-        prior = priors[blend.FACTORS_ALONE]
+    def _picks(self, weights: Array, priors: Array, hot: Array, trails: Array, starts: Array) -> tuple[Array, Array]:
+        seated = self.seats.seated(trails)
+        picks, lengths = ranking.blend_lists(self.state, weights, priors, hot, seated, starts, self._evidence)
+        picks["item"] = self.seats.number[picks["item"]]
+        return picks, lengths.reshape(-1, 2)
+
+    def factor_scores(self, trail: Array, with_popularity: bool) -> tuple[Array, Array]:
+        """Every item, and one user's score for it by the latent factors, which know nothing of popularity."""
+        user, prior = ranking.user_vector(self.state, self.seats.seated(trail), self._evidence), self.priors()[-1]
+        scores = self.state.factors.vectors[: len(prior)] @ user
         if with_popularity:
-            scores = scores * max(self.blend.weights[blend.FACTORS_ALONE, evidence.LFM], 0.1) + prior
-        return np.where(prior > ranking.NEVER / 2, scores, -np.inf)
+            scores = scores * self.blend.weights[blend.FACTORS_ALONE, evidence.LFM] + prior
+        alive = np.flatnonzero(prior > blend.NEVER)
+        return self.seats.number[alive], scores[alive]
+
+    def changed_since(self, commit: int) -> Array:
+        seats = np.flatnonzero(self.state.changed[1:] > commit) + 1
+        items: Array = self.seats.number[seats]
+        return items[self.seats.of[items] == seats]
 
     def neighbour_lists(self, items: Array, n: int, with_ratings: bool) -> tuple[Array, Array]:
-        return ranking.neighbour_lists(self.state, items.astype(np.int64), n, with_ratings, self._evidence)
+        found, lengths = ranking.neighbour_lists(self.state, self.seats.of[items], n, with_ratings, self._evidence)
+        found["item"] = self.seats.number[found["item"]]
+        return found, lengths
 
     def shelf_ranks(self, items: Array, age: float) -> Array:
-        """Positive numbers that order items by decayed votes, and stay comparable with ones made later."""
-        popularity, h = self.state.popularity, FIVE_DAYS
-        ranks: Array = np.log2(popularity.heat[items, h] / popularity.worth[h] + 1e-6) + 21 + age / HALF_LIVES[h]
+        """Positive numbers that order items by decayed votes and stay comparable with later ones; 0 without users."""
+        popularity, seats = self.state.popularity, self.seats.of[items]
+        votes = popularity.heat[seats, FIVE_DAYS] / popularity.worth[FIVE_DAYS]
+        ranks: Array = (np.log2(votes + 1e-6) + 21 + age / HALF_LIVES[FIVE_DAYS]) * (popularity.users[seats] > 0)
         return ranks
 
-    def summary(self) -> dict[str, Any]:
-        """What the blend has learned for each audience, and how its latest predictions fared."""
-        audiences = zip(
-            (*blend.AUDIENCES, "lfm"), self.blend.weights.round(4).tolist(), self.blend.record.tolist(), strict=True
-        )
-        return {
-            name: {
-                "weights": dict(zip(blend.SIGNALS, weights, strict=True)),
-                "samples": samples,
-                "loss": loss,
-                "hit_rate": hit_rate,
-            }
-            for name, weights, (_, samples, loss, hit_rate) in audiences
-        }
+    # Saving
 
     def arrays(self) -> list[Array]:
         """Everything learned, in an order that `restore` knows."""
         self._repack()
         pairs = self.state.pairs
         trimmed = self.state._replace(pairs=pairs._replace(pool=pairs.pool[: pairs.used[0]]))
-        return [*_leaves(trimmed), *_leaves(self.blend)]
+        return list(_leaves((trimmed, self.blend, *vars(self.seats).values())))
 
-    def restore(self, buffers: Iterator[memoryview], items: int) -> None:
+    def restore(self, buffers: Iterator[memoryview]) -> None:
         self.state, self.blend = _refilled(self.state, buffers), _refilled(self.blend, buffers)
-        self.grow(items)
+        vars(self.seats).update({name: _refilled(array, buffers) for name, array in vars(self.seats).items()})
+        self._make_room()
 
 
 def _leaves(tree: Any) -> Iterator[Array]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_recs.models import factors as lfm
 from stream_recs.models.arrays import Array
-from stream_recs.models.co_occurrence import FAR, MAX_SLOTS, rarity, row_of
+from stream_recs.models.co_occurrence import MAX_SLOTS, rarity, row_of
 from stream_recs.models.kernel import F32, dot, log, part, view
 from stream_recs.models.popularity import NOW, YEAR, surprise
 from stream_recs.models.state import PEARSON_NEIGHBOURS, State
@@ -34,7 +34,7 @@ SUM_OF = (0, 1, 2, 3, 4, 5, 6, 0, 5)  # the sum behind each signal before LFM
 DECAYS = (0.1, 0.6, 0.6, 0.9, 0.6, 0.98, 0.98)  # of each sum, per step back in the history
 CONTRAST = 40.0
 
-RECALLED = 30
+RECALLED = 40
 LOOK_BACK = 120
 EXTRAS = 512  # room for candidates that the history does not lead to
 MAX_CANDIDATES = RECALLED * (MAX_SLOTS + PEARSON_NEIGHBOURS + 1) + EXTRAS
@@ -56,8 +56,8 @@ class Evidence(NamedTuple):
 
 def scratch(items: int) -> Evidence:
     return Evidence(
-        np.zeros(FAR, np.int32),
-        np.zeros(FAR, np.int32),
+        np.zeros(RECALLED, np.int32),
+        np.zeros(RECALLED, np.int32),
         np.zeros((RECALLED, SUMS), F32),
         np.zeros(MAX_CANDIDATES, np.int32),
         np.zeros((SUMS, MAX_CANDIDATES), F32),

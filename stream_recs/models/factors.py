@@ -13,7 +13,7 @@ from stream_recs.models.arrays import Array
 from stream_recs.models.kernel import F32, dot, part, uniform
 from stream_recs.models.popularity import Popularity, hot_item
 
-DECAY = 0.85
+DECAY = 0.82
 WINDOW = 12  # an event is predicted from this many on each side of it
 REHEARSALS = 3  # older events of the same user that are trained on again with each new one
 LEARNING_RATE = 0.4

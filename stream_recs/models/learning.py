@@ -31,7 +31,9 @@ def learn(
         state.popularity.users[item] += step["joins"]
         state.changed[item] = commit
         if step["vote"] > 0:
-            popularity.vote(state.popularity, item, step["vote"], step["ts"], blending.audience_of(step) != blending.VISITING)
+            popularity.vote(
+                state.popularity, item, step["vote"], step["ts"], blending.audience_of(step) != blending.VISITING
+            )
         if step["pairs"]:
             forerunners = recall(evidence, own[:-1], co_occurrence.FAR, item)
             co_occurrence.count(state.pairs, item, forerunners)

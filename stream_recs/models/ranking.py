@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_recs.models import evidence as personal
 from stream_recs.models.arrays import Array
-from stream_recs.models.blend import PERSONAL, RETURNING, VISITING, add_scores
+from stream_recs.models.blend import NEVER, PERSONAL, RETURNING, VISITING, add_scores
 from stream_recs.models.co_occurrence import affinity, rarity, row_of
 from stream_recs.models.evidence import LFM, MAX_CANDIDATES, SUM_OF, SUMS, Evidence
 from stream_recs.models.factors import adopt
@@ -16,7 +16,7 @@ from stream_recs.models.state import State
 SHALLOWEST, DEEPEST = 20, 60  # a longer history earns a longer cached list
 REPEATS = 5  # items already touched that are kept beside them, for lookups that allow repeats
 NEIGHBOURS = 50
-NEVER = -1e4  # the prior of an item that must not be picked
+FAINTEST_REASON = 0.05  # an item that adds less than this to a log score is no reason for it
 
 # `bonus` is the personal part of `score`. `because` counts back from the end of the trail, from 1; 0 is none.
 PICK = np.dtype([("item", "<i4"), ("score", "<f4"), ("bonus", "<f4"), ("because", "<i4")])
@@ -50,7 +50,7 @@ def _desk() -> Desk:
 
 @kernel
 def blend_lists(
-    state: State, weights: Array, priors: Array, hot: Array, trails: Array, starts: Array, evidence: Evidence, X
+    state: State, weights: Array, priors: Array, hot: Array, trails: Array, starts: Array, evidence: Evidence
 ) -> tuple[Array, Array]:
     """Each user's best items while visiting, then on returning, end to end; and the length of each list.
 
@@ -69,7 +69,7 @@ def blend_lists(
         personal.mark_seen(evidence, trail, True)
         for audience in (VISITING, RETURNING):
             trust, depth = weights[audience, :PERSONAL], min(SHALLOWEST + 2 * len(history), DEEPEST)
-            _score(evidence, size, len(hot), trust, priors[audience], desk, X[audience])
+            _score(evidence, size, len(hot), trust, priors[audience], desk)
             length = _choose(evidence, size, depth, desk, picks[at:])
             _explain(evidence, state, history, len(trail), trust, desk, picks[at : at + length])
             lengths[2 * user + audience] = length
@@ -80,18 +80,16 @@ def blend_lists(
 
 
 @part
-def _score(evidence: Evidence, size: int, hot: int, weights: Array, priors: Array, desk: Desk, X) -> None:
+def _score(evidence: Evidence, size: int, hot: int, weights: Array, priors: Array, desk: Desk) -> None:
     """A bonus is measured from the usual one among hot items, which is what a lookup assumes of any it does not know."""
     desk.bonus[:size] = 0
     add_scores(desk.bonus[:size], evidence.features, weights)
-    usual, total, ex = F32(0), F32(1e-30), 1e-30
+    usual, total = F32(0), F32(1e-30)
     for place in range(hot):
-        chance = np.exp(priors[evidence.items[place]]*X[3]) * (not evidence.seen[evidence.items[place]])
+        chance = np.exp(priors[evidence.items[place]]) * F32(not evidence.seen[evidence.items[place]])
         usual, total = usual + chance * desk.bonus[place], total + chance
-        ex += chance*np.exp(desk.bonus[place])
-    usual = X[1]*np.log(ex/total) + (1-X[1])*usual/total + X[2]
     for place in range(size):
-        desk.bonus[place] = (desk.bonus[place]-usual)*X[0]
+        desk.bonus[place] -= usual / total
         desk.scores[place] = desk.bonus[place] + priors[evidence.items[place]]
 
 
@@ -123,7 +121,7 @@ def _explain(
     chosen = desk.chosen[: len(picks)]
     for c in range(len(picks)):
         place, chosen[c] = desk.best[c], picks[c]["item"]
-        evidence.place[chosen[c]], picks[c]["because"], desk.highest[c] = c + 1, 0, 0
+        evidence.place[chosen[c]], picks[c]["because"], desk.highest[c] = c + 1, 0, FAINTEST_REASON
         desk.rates[c, :SUMS], desk.rates[c, SUMS] = 0, weights[LFM]
         for signal, which in enumerate(SUM_OF):
             total = max(evidence.sums[which, place], F32(1e-30))

@@ -1,13 +1,12 @@
 """What Redis holds about users: profiles, merged guests, tombstones, and who is due to expire."""
 
 import hashlib
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from stream_recs.models.arrays import BOUGHT, DISLIKED, NO_RATING, TOUCH, Array, touched
+from stream_recs.models.arrays import TOUCH, Array, lasting, starts_of, touched
 from stream_recs.store.connection import Store
 from stream_recs.store.turn import Turn
 
@@ -27,6 +26,7 @@ class People:
         self.changed: dict[str, bytes] = {}  # an empty profile is one to delete
         self.accounts: dict[str, str] = {}  # of merged guests
         self.forgotten_at: dict[str, float] = {}
+        self.expired: list[str] = []
         self._relinked: dict[str, str | None] = {}  # each guest whose account changed, and the stored one
         self._newly_forgotten: set[str] = set()
 
@@ -65,7 +65,8 @@ class People:
             self.accounts[guest] = account
 
     def mark_forgotten(self, user: str, ts: float) -> None:
-        self.forgotten_at[user] = max(ts, self.forgotten_at.get(user, -math.inf))
+        stored = self._store.redis.hget(self._keys.forgotten, self._tombstone(user))
+        self.forgotten_at[user] = max(ts, float(stored or 0), self.forgotten_at.get(user, 0))
         self._newly_forgotten.add(user)
 
     def expire(self, idle_since: float, limit: int) -> None:
@@ -76,6 +77,7 @@ class People:
         for guest in self.accounts.keys() & idle:
             self.link(guest, None)
         self._delete(idle)
+        self.expired = idle
 
     def write(self, age: float, before: tuple[Array, Array], after: tuple[Array, Array]) -> None:
         """Queue every change. `before` and `after` are the changed profiles as ragged arrays."""
@@ -116,5 +118,5 @@ class People:
 
 def _standing(touches: Array, starts: Array) -> tuple[Array, Array]:
     """Which profiles hold nothing but clicks, and the time of each one's last touch."""
-    lasting = np.append(0, np.cumsum((touches["rating"] != NO_RATING) | (touches["flags"] & (BOUGHT | DISLIKED) > 0)))
-    return (np.diff(lasting[starts]) == 0) & (np.diff(starts) > 0), np.append(0, touches["ts"])[starts[1:]]
+    clicks_only = np.diff(starts_of(lasting(touches))[starts]) == 0
+    return clicks_only & (np.diff(starts) > 0), np.append(0, touches["ts"])[starts[1:]]

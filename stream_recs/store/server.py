@@ -6,7 +6,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,7 +32,7 @@ def free_port() -> int:
 
 
 @contextmanager
-def run_server(folder: Path, url: str, *options: str) -> Iterator[str]:
+def run_server(folder: Path, url: str, *options: str, pass_fds: Sequence[int] = ()) -> Iterator[str]:
     """Run a server in `folder` with `options`, and yield `url` once it answers there."""
     program = find_server()
     if program is None:
@@ -40,7 +40,10 @@ def run_server(folder: Path, url: str, *options: str) -> Iterator[str]:
     log = folder.resolve() / "redis.log"
     command = [program, "--bind", "127.0.0.1", "--dir", str(folder), "--logfile", str(log), "--save", "", *options]
     with subprocess.Popen(
-        ["sh", "-c", _STOP_WITH_PARENT, "sh", *command], stdin=subprocess.PIPE, start_new_session=True
+        ["sh", "-c", _STOP_WITH_PARENT, "sh", *command],
+        stdin=subprocess.PIPE,
+        start_new_session=True,
+        pass_fds=pass_fds,
     ) as child:
         deadline = time.monotonic() + START_TIMEOUT
         while not _answers(url):

@@ -67,6 +67,7 @@ local function blended(request, list)
   if not visiting then
     first, last = list.returning, #packed
   end
+  last = math.min(last, #packed, first + MAX_RESULTS * BLEND_ENTRY - 1) -- a client may send any list
   local hot = hot_list(request, visiting and 'visiting' or 'returning')
   local lowest = #hot > 0 and number_at(hot, #hot - 1, 2) or 0
   local sub, find, byte = string.sub, string.find, string.byte
@@ -116,8 +117,9 @@ local function blended(request, list)
     end
     if k <= size then
       local at = places[k]
+      local because = seen_item(list.seen, byte(packed, at + 8))
       k = k + 1
-      return { sub(packed, at, at + 3), chance(scores[k - 1]), 'blend', seen_item(list.seen, byte(packed, at + 8)) }
+      return { sub(packed, at, at + 3), chance(scores[k - 1]), because and 'blend' or 'trending', because }
     end
   end
 end

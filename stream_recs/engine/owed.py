@@ -1,0 +1,75 @@
+"""The users whose lists are out of date, from the commit that changed them until their lists are written."""
+
+from collections.abc import Iterable
+
+from stream_recs.engine import publishing
+from stream_recs.engine.sync import Sync
+from stream_recs.store import progress
+
+LISTS_PER_TURN, PROFILE_BYTES_PER_TURN = 1000, 4 << 20
+
+
+class OwedLists:
+    def __init__(self, sync: Sync) -> None:
+        self.sync, self.store = sync, sync.store
+        self.profiles: dict[str, bytes] = {}  # what each list is to be made from; empty if the user is gone
+        self._notes: list[str] = []  # in Redis, so that another writer takes over if this one dies
+        self._replica = sync.replica
+        self._foreign_commits = 0  # the replica's count when the first of the profiles was read
+        self._starting = True  # then the writer that died may well be this one
+
+    def add(self, profiles: dict[str, bytes], notes: Iterable[str]) -> None:
+        self._drop_if_reloaded()
+        if not self.profiles:
+            self._foreign_commits = self._replica.foreign_commits
+        self.profiles |= profiles
+        self._notes += notes
+
+    def adopt_abandoned(self, after: float) -> None:
+        """Take on the lists that other writers have owed for `after` seconds."""
+        self._drop_if_reloaded()
+        while notes := progress.abandoned(self.store, set(self._notes), 0 if self._starting else after):
+            users = list({user: None for users in notes.values() for user in users})
+            profiles = self.store.fields(self.store.keys.profiles, users)
+            self.add({user: profile or b"" for user, profile in zip(users, profiles, strict=True)}, notes)
+            self._foreign_commits = -1
+            self.sync.trained()  # so that it knows every item in these profiles
+        self._starting = False
+
+    def publish(self, hot_at: int) -> None:
+        """Write every owed list, and what is hot if the replica is past commit `hot_at`."""
+        self._drop_if_reloaded()
+        replica = self._replica
+        if not self._notes and hot_at >= replica.registry.commit:
+            return
+        replica.train()
+        commit, hot, shares = replica.registry.commit, publishing.what_is_hot(replica), self._shares()
+        for some in shares:
+            lists = dict(zip(some, publishing.user_lists(self.store, replica, some), strict=True)) if some else {}
+            with self.sync.turn_for_derived_data() as turn:
+                if replica.foreign_commits != self._foreign_commits:  # whoever changed a profile since owes that list
+                    now = zip(lists, self.store.fields(turn.keys.profiles, list(lists)), strict=True)
+                    lists = {user: lists[user] for user, profile in now if profile == some[user]}
+                turn.write_pairs("HSET", turn.keys.lists, lists.items())
+                if turn.head.trending < commit:
+                    turn.head.trending = commit
+                    turn.write_pairs("HSET", turn.keys.now, hot.items())
+                if some is shares[-1]:
+                    progress.settle(turn, self._notes)
+            for user in some:
+                del self.profiles[user]
+        self.profiles, self._notes = {}, []
+
+    def _shares(self) -> list[dict[str, bytes]]:
+        shares, size = [dict[str, bytes]()], 0
+        for user, profile in self.profiles.items():
+            if len(shares[-1]) == LISTS_PER_TURN or size > PROFILE_BYTES_PER_TURN:
+                shares, size = [*shares, {}], 0
+            if profile:
+                shares[-1][user], size = profile, size + len(profile)
+        return shares
+
+    def _drop_if_reloaded(self) -> None:
+        """After a reload, the profiles may be from commits that Redis has lost. Its notes say what is still owed."""
+        if self._replica is not self.sync.replica:
+            self.profiles, self._notes, self._replica, self._starting = {}, [], self.sync.replica, True
