@@ -67,7 +67,6 @@ local function blended(request, list)
   if not visiting then
     first, last = list.returning, #packed
   end
-  last = math.min(last, #packed, first + MAX_RESULTS * BLEND_ENTRY - 1) -- a client may send any list
   local hot = hot_list(request, visiting and 'visiting' or 'returning')
   local lowest = #hot > 0 and number_at(hot, #hot - 1, 2) or 0
   local sub, find, byte = string.sub, string.find, string.byte

@@ -1,5 +1,7 @@
 -- The functions that clients call.
 
+local MAX_LIST_BYTES = 500 * PLAIN_ENTRY
+
 local function answer(request, source, anchor, turn)
   local filled = chain(source, function() return trending(request) end, function() return everything(request) end)
   local chosen = choose(request, filled, request.wanted, {})
@@ -72,10 +74,11 @@ end
 
 -- The last two serve the Python API, whose lists are made on demand and must obey the same rules.
 local function recs_for_list(request, model, packed)
-  if #packed > MAX_JSON_BYTES or not model:find('^[a-z-]+$') then
+  local list = #packed >= LIST_HEADER and read_list(packed)
+  if not list or #packed - list.body > MAX_LIST_BYTES or not model:find('^[a-z-]+$') then
     refuse('not a list')
   end
-  return for_list(request, #packed >= LIST_HEADER and read_list(packed), model)
+  return for_list(request, list, model)
 end
 
 local function recs_sift(request, codes)
