@@ -65,7 +65,7 @@ class Feed:
         with suppress(Unavailable, errors.KafkaError, TimeoutError):
             stored = await self._stored([partition.source for partition in self._partitions.values()])
             offsets = {tp: stored[part.source] for tp, part in self._partitions.items() if part.source in stored}
-            if offsets != self._announced:
+            if offsets and offsets != self._announced:
                 await asyncio.wait_for(self._consumer.commit(offsets), 1)
                 self._announced = offsets
 

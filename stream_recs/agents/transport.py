@@ -6,6 +6,7 @@ rebalances and the agent. This overrides private methods, which is why its versi
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import faust
@@ -16,6 +17,8 @@ from faust.types import TP, Message
 from stream_recs.agents.backlog import Fetch
 from stream_recs.agents.feed import new_consumer
 from stream_recs.settings import Settings
+
+LEAVE_WITHIN = 3.0
 
 Result = TypeVar("Result")
 
@@ -44,8 +47,14 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
             group_id=settings.kafka_group or f"stream-recs.{settings.namespace}",
             partition_assignment_strategy=[RoundRobinPartitionAssignor],  # spreads each topic over all workers
             session_timeout_ms=timeout_ms,
+            request_timeout_ms=timeout_ms + 30_000,  # joining may take a whole session
             heartbeat_interval_ms=min(timeout_ms // 3, 1000),  # also how soon a rebalance is noticed
         )
+
+    async def on_thread_stop(self) -> None:
+        """If the broker is away, aiokafka waits to say goodbye, or lets a cancellation of its own escape."""
+        with suppress(TimeoutError, asyncio.CancelledError):
+            await asyncio.wait_for(super().on_thread_stop(), LEAVE_WITHIN)
 
 
 class Consumer(driver.Consumer):

@@ -6,6 +6,8 @@ import threading
 import time
 from typing import NoReturn
 
+from stream_recs.kafka.client import last_complaint
+
 log = logging.getLogger(__name__)
 
 TICK = 0.25
@@ -26,7 +28,7 @@ class Watchdog:
     def progress(self) -> None:
         if self._trouble:
             log.info("working again")
-        self._stalled_for, self._trouble = 0.0, ""
+        self._stalled_for, self._trouble, last_complaint.text = 0.0, "", ""
 
     def trouble(self, reason: Exception) -> None:
         if not self._trouble or time.monotonic() > self._warned_at + REPEAT_WARNING_AFTER:
@@ -44,7 +46,7 @@ class Watchdog:
         while self._stalled_for < self._patience:
             time.sleep(TICK)
             self._stalled_for += TICK
-        reason = self._trouble or "its consumer group, a partition's leader or Redis is not answering"
+        reason = self._trouble or last_complaint.text or "its group, a partition's leader or Redis is not answering"
         _end(f"no progress for {self._patience:g} seconds (stall_timeout): {reason}")
 
 

@@ -54,7 +54,7 @@ def _tls(settings: Settings) -> ssl.SSLContext:
 
 
 class _LastComplaint(logging.Handler):
-    """aiokafka raises the same error whatever kept it from connecting, and only logs the cause."""
+    """aiokafka only logs what kept it from connecting or from joining a group."""
 
     text = ""
 
@@ -62,8 +62,8 @@ class _LastComplaint(logging.Handler):
         self.text = record.getMessage()
 
 
-_complaint = _LastComplaint(logging.ERROR)
-logging.getLogger("aiokafka").addHandler(_complaint)
+last_complaint = _LastComplaint(logging.ERROR)
+logging.getLogger("aiokafka").addHandler(last_complaint)
 
 
 @asynccontextmanager
@@ -76,7 +76,7 @@ async def explained(settings: Settings) -> AsyncIterator[None]:
     except TimeoutError as error:
         raise Unavailable(f"{kafka} did not answer within {PATIENCE:g} seconds") from error
     except (errors.KafkaConnectionError, errors.NodeNotReadyError) as error:
-        cause = _complaint.text or error
+        cause = last_complaint.text or error
         raise Unavailable(f"cannot reach {kafka} ({cause}): check that it runs, and the kafka settings") from error
     except errors.MessageSizeTooLargeError as error:
         raise BadInput(f"an event is larger than {kafka} accepts") from error

@@ -36,13 +36,16 @@ class Producer:
         self._items = settings.topic("items")
         self._client: Any = None
         self._connecting = asyncio.Lock()
+        self._closing: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
         async with self._connected():
             return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._drop(self._client)
+        self._drop(self._client)
+        if self._closing:
+            await asyncio.wait(self._closing, timeout=1)
 
     async def send(self, events: Sequence[Mapping[str, Any]]) -> None:
         """Send each event as one message, keyed by its user. They are not checked: a worker does that."""
@@ -81,26 +84,34 @@ class Producer:
         try:
             async with explained(self.settings):
                 async with self._connecting:
-                    if self._client is None:
-                        async with Topics(self.settings) as topics:
-                            await topics.create_missing()
-                        options = client_options(self.settings)
-                        self._client = client = AIOKafkaProducer(
-                            **options, enable_idempotence=True, max_batch_size=BATCH_BYTES
-                        )
-                        await client.start()
-                client = self._client
+                    client = self._client = self._client or await self._connect()
                 yield client
         except Unavailable:
-            await self._drop(client)
+            self._drop(client)
             raise
 
-    async def _drop(self, client: Any) -> None:
+    async def _connect(self) -> Any:
+        async with Topics(self.settings) as topics:
+            await topics.create_missing()
+        client = AIOKafkaProducer(**client_options(self.settings), enable_idempotence=True, max_batch_size=BATCH_BYTES)
+        try:
+            await client.start()
+        except BaseException:
+            await _close(client)
+            raise
+        return client
+
+    def _drop(self, client: Any) -> None:
         if client is not None and client is self._client:
             self._client = None
-            # Or `stop` would wait, for ever if the broker is down, to deliver what was reported as failed.
-            client._message_accumulator.fail_all(Unavailable(f"lost the connection to Kafka at {self.settings.kafka}"))
-            await client.stop()
+            self._closing = {task for task in self._closing if not task.done()} | {asyncio.create_task(_close(client))}
+
+
+async def _close(client: Any) -> None:
+    """aiokafka's `stop` would wait, for ever if the broker is away, to deliver what has been reported as failed."""
+    client._closed = True
+    await asyncio.gather(client._sender.close(), client.client.close(), return_exceptions=True)
+    await client.client.close()  # any connection that the sender opened meanwhile
 
 
 def _partition(key: bytes, count: int) -> int:

@@ -1,13 +1,17 @@
 """`stack` is on Apache Kafka and Redis. `any_stack` is on those, and also on librdkafka's mock broker and fakeredis."""
 
 import threading
+from contextlib import suppress
 
 import pytest
 from confluent_kafka import Producer
 from fakeredis import TcpFakeServer
 
 from scripts import kafka
+from stream_recs.store.server import find_server
 
+from .chaos import LONG, SETTINGS, Chaos, generated_log, real_log
+from .servers import RedisServer
 from .stack import Stack
 
 
@@ -51,3 +55,26 @@ def mock_stack(mock_broker, namespace, tmp_path):
 @pytest.fixture(params=["mock_stack", "stack"], ids=["mock", "real"])
 def any_stack(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def chaos_log(request):
+    if LONG:
+        with suppress(pytest.skip.Exception):
+            return list(real_log(request.getfixturevalue("shared_data") / "movietweetings.csv.gz"))
+    return list(generated_log())
+
+
+@pytest.fixture
+def own_redis(need, tmp_path):
+    need(find_server(), "redis-server or valkey-server")
+    with RedisServer(tmp_path / "redis") as redis:
+        yield redis
+
+
+@pytest.fixture
+def chaos(broker, own_redis, namespace, tmp_path, chaos_log):
+    with Stack(tmp_path, kafka=broker.address, redis_url=own_redis.url, namespace=namespace, **SETTINGS) as stack:
+        chaos = Chaos(stack, own_redis, chaos_log)
+        yield chaos
+        chaos.stop()

@@ -11,7 +11,7 @@ import redis
 from stream_recs.store.server import find_server, free_port
 
 
-def wait_until(condition, what, timeout=120):
+def wait_until(condition, what, timeout=90):
     """The timeout only ends a test that has failed. It is no claim about speed."""
     deadline = time.monotonic() + timeout
     while not (result := condition()):

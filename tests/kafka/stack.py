@@ -7,7 +7,7 @@ import subprocess
 import sys
 from functools import cached_property
 
-from confluent_kafka import Consumer, Producer
+from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from stream_recs import Recommender
@@ -89,6 +89,11 @@ class Stack:
     def create_topic(self, role, partitions=3, **config):
         self.admin.create_topics([NewTopic(self.topic(role), partitions, config=config)])[self.topic(role)].result()
         wait_until(lambda: self.topic(role) in self.admin.list_topics().topics, "the topic exists")
+
+    def delete_before(self, role, offset):
+        """Move the start of partition 0, as retention does."""
+        for deletion in self.admin.delete_records([TopicPartition(self.topic(role), 0, offset)]).values():
+            deletion.result()
 
     def send(self, role, values, options=None, **where):
         """One message for each value: bytes and None as they are, and anything else as JSON."""

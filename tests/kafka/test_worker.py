@@ -5,8 +5,8 @@ import signal
 import time
 import urllib.request
 from importlib.resources import files
+from pathlib import Path
 
-import psutil
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
@@ -139,10 +139,12 @@ def test_workers_share_each_topic_evenly(stack):
     assert stack.run("status").count("writer    worker@") == 3
 
 
+@pytest.mark.skipif(not Path("/proc/net/tcp").exists(), reason="reads Linux's table of sockets")
 def test_a_worker_listens_nowhere_and_writes_no_file(mock_stack):
     worker = mock_stack.worker().joined()
-    connections = psutil.Process(worker.process.pid).net_connections()
-    assert {connection.status for connection in connections} == {psutil.CONN_ESTABLISHED}
+    held = {str(link.readlink()) for link in Path(f"/proc/{worker.process.pid}/fd").iterdir()}
+    sockets = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()[1:]]
+    assert {fields[3] for fields in sockets if f"socket:[{fields[9]}]" in held} == {"01"}  # established; 0A listens
     assert [path.name for path in mock_stack.folder.iterdir()] == ["0.log"]
 
 
