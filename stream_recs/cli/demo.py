@@ -1,7 +1,6 @@
 """`demo`: the whole pipeline on a throwaway store."""
 
 import csv
-import os
 import time
 from collections.abc import Iterable
 from importlib.resources import files
@@ -13,7 +12,7 @@ from rich.table import Table
 
 from stream_recs.recommender import Recommender
 from stream_recs.results import Entry
-from stream_recs.settings import Model
+from stream_recs.settings import Model, Settings
 from stream_recs.shop import Shop
 
 BOOK_MODELS: tuple[Model, ...] = ("user-pearson", "user-euclidean", "item-euclidean")
@@ -24,20 +23,17 @@ GUEST, GUEST_CLICKS = "guest", ("Classic Espresso Machine", "Pro Two-Person Tent
 @click.option("--events", default=50_000, type=click.IntRange(1000), show_default=True, help="The shop's traffic.")
 def demo(events: int) -> None:
     """See it work, with no set-up. Nothing is kept."""
-    # The demo shows the defaults, and must not find the user's Redis.
-    for name in [name for name in os.environ if name.upper().startswith("STREAM_RECS_")]:
-        del os.environ[name]
-
+    defaults = Settings.model_construct  # unlike Settings(), it reads nothing from the environment
     console = Console(highlight=False)
-    with Recommender(shrink=0) as recs:
+    with Recommender.throwaway(defaults(shrink=0)) as recs:
         store = "fakeredis, since no redis-server is on PATH" if recs.store.fake else "a private Redis"
-        console.print(f"Running on {store}. The first run compiles the models, which can take a minute.")
+        console.print(f"Running on {store}.\nThe first run compiles the models, which can take a minute.")
         with console.status("Starting"):
             recs.engine.start()
         _critics(console, recs)
-    with Recommender() as recs:
+    with Recommender.throwaway(defaults()) as recs:
         _shop(console, recs, events)
-    console.print("\nNext: `stream-recs evaluate FILE` tries your own log, and `stream-recs up` keeps what it learns.")
+    console.print("\nNext: `stream-recs evaluate FILE` on your own log, or `stream-recs up`.")
 
 
 def _critics(console: Console, recs: Recommender) -> None:

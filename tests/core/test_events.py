@@ -30,7 +30,10 @@ BAD = [
     ({"kind": "merge"}, "into: required"),
     *(({"rating": value}, "rating: must be a finite") for value in (math.nan, math.inf, "NaN", "4,5", "", True, [4])),
     *(({"rating": value}, "is outside 0 to 5") for value in (-0.01, 5.01, 1e308)),
-    *(({"ts": value}, "ISO 8601") for value in ("05-10-2020 03:31", "10/5/20", "", -1, math.nan, True, 1.6e15)),
+    *(
+        ({"ts": value}, "ISO 8601")
+        for value in ("05-10-2020 03:31", "10/5/20", "20201005", "", -1, math.nan, True, 1.6e15)
+    ),
     ({"ts": "9999-12-31T00:00:00Z"}, "ts: "),
     ({"ts": time.time() + 2 * DAY}, "more than a day in the future"),
     ({"id": "x" * 257}, "id: must be"),

@@ -106,7 +106,7 @@ def test_python_raises_bad_input(recs):
         (lambda: recs.lookups.for_user("u", 10, {"user": "v"}), "has its user"),
         (lambda: recs.recommend(""), "an id must be"),
         (lambda: recs.trending(exclude="A"), "must be a list"),
-        (lambda: recs.trending(repeats="\ud800"), "."),
+        (lambda: recs.trending(repeats="yes"), "repeats must be"),
         (lambda: recs.popular(tag=["a"]), "unknown option"),
         (lambda: recs.popular(-1), "whole number"),
         (lambda: recs.similar_users("u", "3"), "whole number"),

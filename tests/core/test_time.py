@@ -1,9 +1,12 @@
 """The event clock: gaps, clocks that are far off, and retention."""
 
 import json
+import random
 import time
 
 import pytest
+
+from stream_recs.engine import Engine
 
 from .scenes import DAY, START, chart, click, contents, crowd, ids, listing, merge, rate, scores, two_camps, visit
 
@@ -104,3 +107,22 @@ def test_redis_levels_off_as_visitors_and_items_come_and_go(open_recs, days_at_a
             sizes.append(sum(len(value) for key, value in contents(recs).items() if not key.endswith(logs)))
     assert max(sizes) < 1.2 * min(sizes)
     assert recs.stats().users < 300 * 8
+
+
+def test_the_models_level_off_and_new_items_inherit_nothing_from_retired_ones(open_recs, monkeypatch):
+    monkeypatch.setattr("stream_recs.engine.engine.SNAPSHOT_AFTER_COMMITS", 7)
+    recs, dice, sizes = open_recs(retention_days=3), random.Random(0), []
+    recs.learn([click("buyer", "staple", 0, "purchase"), click("buyer", "0.0")])
+    for day in range(40):
+        items = [f"{day}.{k}" for k in range(100)]
+        recs.engine = Engine(recs.store)
+        recs.learn(e for k in range(150) for e in visit(f"{day}.{k}", dice.sample(items, 3), day * DAY + 500 * k))
+        recs.learn([click(f"{day}.0", "staple", day * DAY + 80_000)])
+        for item in dice.sample(items, 5):
+            assert set(ids(recs.similar(item, 200, "co-occurrence"))) <= {*items, "staple"}
+        assert len(recs.similar("staple", 500, "co-occurrence")) <= 3 * 5
+        assert {item.partition(".")[0] for item in ids(recs.trending())} <= {str(day), "staple"}
+        with recs.engine.replica() as replica:
+            sizes.append(sum(map(len, replica.snapshot())))
+    assert {entry.because for entry in recs.recommend("buyer", 200, "blend")} <= {"staple", None}
+    assert max(sizes[30:]) < 1.2 * max(sizes[10:20])
