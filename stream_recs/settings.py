@@ -25,6 +25,7 @@ Topic = Literal["ratings", "clicks", "items", "dead-letters"]
 KIND_WEIGHTS = {"view": 0.5, "click": 1.0, "like": 2.0, "cart": 3.0, "purchase": 5.0}
 UNWEIGHTED_KINDS = ("rating", "dislike", "unrate", "forget", "merge", "item")
 RATING_LIMIT = 1000
+REGULAR = 5  # a user who has touched fewer items is new
 VISIT = 1800  # a pause of this many seconds ends a visit
 
 # Saved at the first write, because stored state is only right under these values.

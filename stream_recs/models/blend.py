@@ -15,21 +15,21 @@ from stream_recs.models.arrays import Array
 from stream_recs.models.evidence import MAX_CANDIDATES, Evidence
 from stream_recs.models.kernel import F32, dot, kernel, part, uniform
 from stream_recs.models.state import State
-from stream_recs.settings import VISIT
+from stream_recs.settings import REGULAR, VISIT
 
 SIGNALS = personal.SIGNALS + popular.SIGNALS
 PERSONAL, SIGNAL_COUNT = len(personal.SIGNALS), len(SIGNALS)
-AUDIENCES = ("visiting", "returning", "stranger")
-VISITING, RETURNING, STRANGER, FACTORS_ALONE = range(4)
+AUDIENCES = ("visiting", "returning", "new, visiting", "new, returning", "stranger")
+VISITING, RETURNING, NEW, STRANGER, FACTORS_ALONE = 0, 1, 2, 4, 5  # NEW is added to the first two
 
 NEVER = -1e4  # the prior of an item that must not be picked
 
 FIRST_VOTES = 200  # fewer say nothing of what to trust
 EAGER_SAMPLES = 2000  # an audience's first events are all sampled, and later ones ever more rarely,
-RAREST_SAMPLING = 0.01  # down to this share
+RAREST_SAMPLING = 0.03  # down to this share
 HOT_RIVALS, ANY_RIVALS = 128, 64  # draws that stand in for the items that the history does not lead to
 DOUBT = 0.02
-DRIFT = 1e-5  # how fast doubt returns, so that the weights follow a changing stream
+DRIFT = 5e-5  # how fast doubt returns, so that the weights follow a changing stream
 
 RECORD = np.dtype([("events", "<i8"), ("samples", "<i8"), ("loss", "<f8"), ("hit_rate", "<f8")])
 
@@ -52,13 +52,16 @@ class Workings(NamedTuple):
 
 
 def untrained() -> Blend:
-    weights = np.zeros((4, SIGNAL_COUNT))
+    weights = np.zeros((FACTORS_ALONE + 1, SIGNAL_COUNT))
     weights[:, PERSONAL:] = 0.08
-    weights[:, -1] = 0.03
-    weights[VISITING, : personal.FAME], weights[RETURNING, : personal.FAME] = 0.3, 0.2
+    weights[:, PERSONAL] = 0.03
+    weights[VISITING:STRANGER:2, : personal.FAME], weights[RETURNING:STRANGER:2, : personal.FAME] = 0.3, 0.2
     weights[FACTORS_ALONE, personal.LFM] = 1
     return Blend(
-        weights, np.tile(DOUBT * np.eye(SIGNAL_COUNT), (4, 1, 1)), np.full(SIGNAL_COUNT, DOUBT), np.zeros(4, RECORD)
+        weights,
+        np.tile(DOUBT * np.eye(SIGNAL_COUNT), (len(weights), 1, 1)),
+        np.full(SIGNAL_COUNT, DOUBT),
+        np.zeros(len(weights), RECORD),
     )
 
 
@@ -106,7 +109,8 @@ def add_scores(scores: Array, features: Array, weights: Array) -> None:
 
 @part
 def audience_of(step: Any) -> int:
-    return STRANGER if step["earlier"] == step["start"] else VISITING if step["pause"] < VISIT else RETURNING
+    known = step["earlier"] - step["start"]
+    return (VISITING if step["pause"] < VISIT else RETURNING) + NEW * (known < REGULAR) if known else STRANGER
 
 
 @part
@@ -184,11 +188,9 @@ def _learn(blend: Blend, audience: int, target: int, size: int, evidence: Eviden
 @part
 def _keep_sensible(weights: Array, doubt: Array, audience: int) -> None:
     """An odd stream, such as a log sorted by item, must not turn the lists upside down."""
-    if audience == STRANGER:  # this is the trending list, where one more vote must never lower an item
-        for signal in range(PERSONAL, SIGNAL_COUNT):
-            _at_least(weights, doubt, signal, signal + 1, 0.0)
-        for signal in range(PERSONAL, SIGNAL_COUNT):
-            weights[signal] = max(weights[signal], 0.0)
+    if audience == STRANGER:  # this is the trending list: with other things equal, more votes must rank higher
+        _at_least(weights, doubt, PERSONAL, SIGNAL_COUNT - popular.SCALES, 0.1)
+        _at_least(weights, doubt, SIGNAL_COUNT - popular.SCALES, SIGNAL_COUNT, 0.0)
     elif audience == FACTORS_ALONE:
         _at_least(weights, doubt, personal.LFM, personal.LFM + 1, 0.2)
     else:

@@ -93,7 +93,7 @@ class Ensemble:
 
     def blend_lists(self, trails: Array, starts: Array) -> tuple[Array, Array]:
         priors = self.priors()
-        hot = np.union1d(*(best_first(priors[each], HOT_CANDIDATES) for each in (blend.VISITING, blend.RETURNING)))
+        hot = np.unique(np.concatenate([best_first(prior, HOT_CANDIDATES) for prior in priors[: blend.STRANGER]]))
         return self._picks(self.blend.weights, priors, hot[hot != NOBODY], trails, starts)
 
     def co_occurrence_list(self, trail: Array) -> Array:

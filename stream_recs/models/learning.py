@@ -6,6 +6,7 @@ from stream_recs.models.arrays import Array
 from stream_recs.models.evidence import Evidence, recall
 from stream_recs.models.kernel import kernel
 from stream_recs.models.state import State
+from stream_recs.settings import VISIT
 
 
 @kernel
@@ -32,7 +33,11 @@ def learn(
         state.changed[item] = commit
         if step["vote"] > 0:
             popularity.vote(
-                state.popularity, item, step["vote"], step["ts"], blending.audience_of(step) != blending.VISITING
+                state.popularity,
+                item,
+                step["vote"],
+                step["ts"],
+                step["earlier"] == step["start"] or step["pause"] >= VISIT,
             )
         if step["pairs"]:
             forerunners = recall(evidence, own[:-1], co_occurrence.FAR, item)

@@ -29,7 +29,7 @@ NOW, FIVE_DAYS, YEAR, OPENING = 1, 4, 6, 7
 
 # Each half-life gives two signals, log(1 + votes / smoothing): one tells rare items from dead ones, one ranks the hits.
 SMOOTHING = (0.05, 10.0)
-SIGNALS = (*(f"votes, {name}" for name in SPANS), *(f"many votes, {name}" for name in SPANS), "users")
+SIGNALS = ("users", *(f"votes, {name}" for name in SPANS), *(f"many votes, {name}" for name in SPANS))
 
 EMBERS = 2.0  # silence cools a half-life's votes only to this many, so their order outlasts any gap
 PLENTY = 100.0
@@ -109,14 +109,14 @@ def describe(popularity: Popularity, items: Array, features: Array) -> None:
     """Fill `features[signal, k]` with the log popularity of `items[k]`."""
     for k in range(len(items)):
         for h in range(SCALES):
-            features[h, k] = popularity.heat[items[k], h]
-        features[2 * SCALES, k] = popularity.users[items[k]]
+            features[1 + h, k] = popularity.heat[items[k], h]
+        features[0, k] = popularity.users[items[k]]
     for h in range(SCALES):
-        few, many, one_vote = features[h], features[SCALES + h], _one_vote(popularity, h)
+        few, many, one_vote = features[1 + h], features[1 + SCALES + h], _one_vote(popularity, h)
         fine, coarse = F32(1 / (SMOOTHING[0] * one_vote)), F32(1 / (SMOOTHING[1] * one_vote))
         for k in range(len(items)):
             few[k], many[k] = log(F32(1) + few[k] * fine), log(F32(1) + few[k] * coarse)
-    users = features[2 * SCALES]
+    users = features[0]
     for k in range(len(items)):
         users[k] = log(F32(1) + users[k])
 

@@ -6,12 +6,13 @@ import numpy as np
 
 from stream_recs.models import evidence as personal
 from stream_recs.models.arrays import Array
-from stream_recs.models.blend import NEVER, PERSONAL, RETURNING, VISITING, add_scores
+from stream_recs.models.blend import NEVER, NEW, PERSONAL, RETURNING, VISITING, add_scores
 from stream_recs.models.co_occurrence import affinity, rarity, row_of
 from stream_recs.models.evidence import LFM, MAX_CANDIDATES, SUM_OF, SUMS, Evidence
 from stream_recs.models.factors import adopt
 from stream_recs.models.kernel import F32, keep_best, kernel, part
 from stream_recs.models.state import State
+from stream_recs.settings import REGULAR
 
 SHALLOWEST, DEEPEST = 20, 60  # a longer history earns a longer cached list
 REPEATS = 5  # items already touched that are kept beside them, for lookups that allow repeats
@@ -67,12 +68,13 @@ def blend_lists(
         personal.describe(evidence, state, history, size)
         personal.unlist(evidence, evidence.items[:size])
         personal.mark_seen(evidence, trail, True)
-        for audience in (VISITING, RETURNING):
+        for moment in (VISITING, RETURNING):
+            audience = moment + NEW * (len(trail) < REGULAR)
             trust, depth = weights[audience, :PERSONAL], min(SHALLOWEST + 2 * len(history), DEEPEST)
             _score(evidence, size, len(hot), trust, priors[audience], desk)
             length = _choose(evidence, size, depth, desk, picks[at:])
             _explain(evidence, state, history, len(trail), trust, desk, picks[at : at + length])
-            lengths[2 * user + audience] = length
+            lengths[2 * user + moment] = length
             at += length
         personal.mark_seen(evidence, trail, False)
         personal.clear(evidence, size)

@@ -12,7 +12,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from stream_recs.errors import BadInput, Incompatible, StreamRecsError, Unavailable
-from stream_recs.settings import VISIT, Settings
+from stream_recs.settings import REGULAR, VISIT, Settings
 from stream_recs.store import layout, server
 
 REFUSAL = "stream-recs: "
@@ -126,7 +126,7 @@ def _library() -> str:
     header = (
         "#!lua name=stream_recs\n"
         f"local FORMAT, VERSION = '{layout.FORMAT}', {layout.VERSION}\n"
-        f"local VISIT, NEW_FOR, UNTOUCHED = {VISIT}, {layout.NEW_FOR}, {layout.UNTOUCHED}\n"
+        f"local VISIT, REGULAR, NEW_FOR, UNTOUCHED = {VISIT}, {REGULAR}, {layout.NEW_FOR}, {layout.UNTOUCHED}\n"
     )
     sources = sorted((files(__package__) / "lua").iterdir(), key=lambda source: source.name)
     return header + "\n".join(source.read_text(encoding="utf-8") for source in sources)

@@ -67,7 +67,7 @@ local function blended(request, list)
   if not visiting then
     first, last = list.returning, #packed
   end
-  local hot = hot_list(request, visiting and 'visiting' or 'returning')
+  local hot = hot_list(request, (#list.seen < REGULAR * SEEN_ENTRY and 'new, ' or '') .. (visiting and 'visiting' or 'returning'))
   local lowest = #hot > 0 and number_at(hot, #hot - 1, 2) or 0
   local sub, find, byte = string.sub, string.find, string.byte
 
