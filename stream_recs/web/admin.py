@@ -5,7 +5,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from stream_recs.events import Id
 from stream_recs.lookups import MAX_RESULTS
 from stream_recs.recommender import Recommender
 from stream_recs.results import Reply, Touch
@@ -39,7 +38,7 @@ def admin_routes(recs: Recommender) -> APIRouter:
         return json_reply(sample_users(recs.store, SAMPLE_USERS))
 
     @router.get("/history", responses=returns(list[Touch]))
-    def history(user: Id, n: HowMany = 50) -> Response:
+    def history(user: str, n: HowMany = 50) -> Response:
         """What a user has touched, latest first."""
         return json_reply(recs.history(user)[:n])
 

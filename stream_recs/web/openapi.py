@@ -57,5 +57,14 @@ def _parameters(body: Json, path: str) -> Iterable[Json]:
             "in": "path" if f"{{{name}}}" in path else "query",
             "required": name in body.get("required", ()),
             "description": schema.get("description", ""),
-            "schema": schema,
+            "schema": _as_in_a_url(schema),
         }
+
+
+def _as_in_a_url(schema: Json) -> Json:
+    """There an id is always text. Swagger UI would also refuse every value for a parameter of several types."""
+    if "items" in schema:
+        return schema | {"items": _as_in_a_url(schema["items"])}
+    if "anyOf" in schema:
+        return schema | {"anyOf": list(map(_as_in_a_url, schema["anyOf"]))}
+    return schema | {"type": "string"} if isinstance(schema.get("type"), list) else schema
