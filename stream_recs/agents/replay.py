@@ -13,11 +13,8 @@ from stream_recs.metrics import WriterMetrics
 from stream_recs.recommender import Recommender
 
 
-async def replay(recs: Recommender, on_progress: Callable[[int, int], None]) -> None:
-    """It leaves offsets in Redis as a worker does, so it resumes if run again, and workers go on from its end.
-
-    `on_progress` is told how many messages have been read, and how many are left.
-    """
+async def replay(recs: Recommender, show_percent: Callable[[int], None]) -> None:
+    """It leaves offsets in Redis as a worker does, so it resumes if run again, and workers go on from its end."""
     settings, names = recs.settings, input_topics(recs.settings)
     async with Topics(settings) as topics:
         counts = await topics.partition_counts(names)
@@ -32,7 +29,7 @@ async def replay(recs: Recommender, on_progress: Callable[[int, int], None]) -> 
             while True:
                 await learner.learn(fetch := await feed.next())
                 read += len(fetch.messages)
-                on_progress(read, fetch.lag)
+                show_percent(100 * read // (read + fetch.lag or 1))
                 if not fetch.lag:
                     break
             while learner.has_upkeep:

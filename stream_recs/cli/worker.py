@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from stream_recs.cli.file_options import progress_bar
 from stream_recs.cli.options import connect, setting_flags
 from stream_recs.errors import BadInput, Unavailable
 from stream_recs.recommender import Recommender
@@ -45,9 +46,6 @@ def replay(into: str, **flags: Any) -> None:
     """
     import asyncio
 
-    from rich.console import Console
-    from rich.progress import Progress
-
     from stream_recs.agents.replay import replay as replay_topics
 
     old = read_settings(**flags)
@@ -57,9 +55,8 @@ def replay(into: str, **flags: Any) -> None:
     _log_from(logging.WARNING)
     with connect(**flags | topics | {"namespace": into}) as recs:
         _start(recs)
-        with Progress(console=(console := Console(stderr=True)), disable=not console.is_terminal) as bar:
-            task = bar.add_task("Replaying", total=None)
-            asyncio.run(replay_topics(recs, lambda read, left: bar.update(task, completed=read, total=read + left)))
+        with progress_bar("Replaying", 100) as advance_to:
+            asyncio.run(replay_topics(recs, advance_to))
         stats = recs.stats()
     click.echo(f"Namespace {into} holds {stats.events:,} events; {stats.rejected:,} were rejected.")
     variables = " ".join(f"STREAM_RECS_{name.upper()}={topic}" for name, topic in topics.items())

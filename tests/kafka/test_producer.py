@@ -51,6 +51,14 @@ def test_bad_values_reach_the_worker_as_they_are(mock_stack):
     mock_stack.learned(0, rejected=2)
 
 
+def test_publish_reports_an_unreadable_row_and_sends_the_rest(mock_stack):
+    (mock_stack.folder / "log.jsonl").write_text('{"user": "a", "item": "x"}\n{"user": \n{"user": "b", "item": "x"}\n')
+    said = mock_stack.run("publish", "log.jsonl")
+    assert "Published 2 events" in said
+    assert "log.jsonl:2: " in said
+    assert dict(mock_stack.read("dead-letters", 1)[0].headers())["origin"] == b"log.jsonl:2"
+
+
 def test_an_event_too_large_for_the_broker_is_refused(stack):
     for others in (0, 200):
         with pytest.raises(BadInput, match="larger than Kafka"):
