@@ -196,8 +196,8 @@ class Draft:
         names = [registry.names[k] if k < len(registry.names) else new_names[k - len(registry.names)] for k in listings]
         olds = map(registry.listings.get, listings)
         catalogue.list_items(self.turn, list(zip(listings, names, olds, listings.values(), strict=True)))
-        if any(listing.boost not in (None, 1) for listing in listings.values()):
-            self.turn.write("HSET", self.turn.keys.now, "boosted", 1)
+        boosted = registry.boosts.keys() - listings.keys() or any(each.boosted for each in listings.values())
+        self.turn.write("HSET", self.turn.keys.now, "boosted", int(bool(boosted)))
 
     def _retire(self, idle: list[int]) -> Array:
         registry, self.entry.idle = self.registry, idle

@@ -60,8 +60,8 @@ class Registry:
         self.listings |= listings
         for item, listing in listings.items():
             self.boosts.pop(item, None)
-            if listing.boost is not None and listing.boost != 1:
-                self.boosts[item] = listing.boost
+            if listing.boosted:
+                self.boosts[item] = listing.boost or 0
 
     def _remember(self, event_ids: Array) -> None:
         self.event_ids.update(ids := event_ids.tolist())

@@ -23,6 +23,10 @@ class Listing(msgspec.Struct, array_like=True, gc=False):
     boost: float | None = None
     set_at: dict[str, float] = {}
 
+    @property
+    def boosted(self) -> bool:
+        return self.boost not in (None, 1)
+
     def updated(self, fields: Mapping[str, Any], ts: float) -> Self:
         newer = {name: value for name, value in fields.items() if ts >= self.set_at.get(name, 0)}
         return msgspec.structs.replace(self, **newer, set_at=self.set_at | dict.fromkeys(newer, ts))
@@ -50,15 +54,15 @@ def list_items(turn: Turn, changes: Sequence[tuple[int, str, Listing | None, Lis
     cards, boosts, added, removed = {}, {}, defaultdict(list), defaultdict(list)
     for code, (_, name, old, new) in zip(encoding.codes([change[0] for change in changes]), changes, strict=True):
         cards[code] = encoding.card(name, new.title, 0 if new.hidden else new.expires, new.tags or ())
-        boosts[code] = new.boost
+        boosts[code] = new.boost if new.boosted else None
         shelves = _shelves(turn, new)
         for key in shelves:
             added[key].extend((UNTOUCHED + now, code))
         for key in _shelves(turn, old) - shelves:
             removed[key].append(code)
     turn.write_pairs("HSET", keys.cards, cards.items())
-    turn.write_pairs("HSET", keys.boosts, (pair for pair in boosts.items() if pair[1] not in (None, 1)))
-    turn.write_all("HDEL", keys.boosts, (code for code, boost in boosts.items() if boost in (None, 1)))
+    turn.write_pairs("HSET", keys.boosts, (pair for pair in boosts.items() if pair[1] is not None))
+    turn.write_all("HDEL", keys.boosts, (code for code, boost in boosts.items() if boost is None))
     for key, codes in removed.items():
         turn.write("ZREM", key, *codes)
     for key, pairs in added.items():

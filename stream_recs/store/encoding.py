@@ -33,12 +33,12 @@ def card(item: str, title: str | None = None, goes: float | None = None, tags: S
     if title is None and goes is None and not tags:
         return name
     titled = "" if title is None else f',"title":{json.dumps(title, ensure_ascii=False)}'
-    return f"{name}\t{titled}\t{'' if goes is None else goes}\t{json.dumps(list(tags), ensure_ascii=False)}"
+    return f"{name}{titled}\t{'' if goes is None else goes}\t{json.dumps(list(tags), ensure_ascii=False)}"
 
 
 def read_card(card: bytes) -> tuple[str, str | None]:
     """An item's id and title."""
-    fields = json.loads(b'{"item":%b}' % b"".join(card.split(b"\t")[:2]))
+    fields = json.loads(b'{"item":%b}' % card.partition(b"\t")[0])
     return fields["item"], fields.get("title")
 
 

@@ -1,9 +1,8 @@
--- A source is a function that gives its next entry, best first, or nil. An entry is {code, score, source, because,
--- support}. Entries without a score fill a list up.
+-- A source is a function that gives its next entry, best first, or nil. An entry is {code, score as text, source,
+-- because, support}, and one more place for its card. Entries without a score fill a list up.
 
 local PAGE = 100
 local MAX_SCAN = 20000 -- entries that one lookup may take from the shelves, so that no filter stalls Redis
-local LEFT_THE_CHARTS = 256 -- an item that was hot when a list was cached, and no longer is, has sunk at least this
 
 local function from_array(entries)
   local k = 0
@@ -23,26 +22,29 @@ local function sorted_by(entries, field)
   return entries
 end
 
--- Each source in turn. They are given as functions that open them, since most lookups never need the later ones.
-local function chain(source, ...)
-  local later, k = { ... }, 0
+-- The same source with its numbers as text.
+local function with_text(source)
   return function()
     local entry = source()
-    while not entry and later[k + 1] do
-      k = k + 1
-      source = later[k]()
-      entry = source()
+    if entry then
+      entry[2] = as_text(entry[2])
     end
     return entry
   end
 end
 
-local function boosts_of(request, codes)
-  return request.boosted and #codes > 0 and redis.call('HMGET', request.prefix .. 'boosts', unpack(codes)) or {}
-end
-
-local function chance(stored)
-  return 1 / (1 + math.exp((ZERO - stored) / PER_NAT))
+-- The boosts of the entries of `packed` from `first` to `last`, by their places in it.
+local function boosts_in(request, packed, first, last, width)
+  local codes, boosts = {}, {}
+  if request.boosted and first < last then
+    for at = first, last, width do
+      codes[#codes + 1] = sub(packed, at, at + CODE - 1)
+    end
+    for k, boost in ipairs(redis.call('HMGET', request.prefix .. 'boosts', unpack(codes))) do
+      boosts[first + (k - 1) * width] = boost and tonumber(boost) or nil
+    end
+  end
+  return boosts
 end
 
 local function hot_list(request, audience)
@@ -54,89 +56,31 @@ local function trending(request, scored)
   return function()
     at = at + HOT_ENTRY
     if at < #hot then
-      local share = scored and math.exp((number_at(hot, at + CODE, 2) - ZERO) / PER_NAT)
-      return { hot:sub(at, at + CODE - 1), share, 'trending' }
+      return { sub(hot, at, at + CODE - 1), scored and as_share(log_score_at(hot, at + CODE)), 'trending', false, false, false }
     end
   end
 end
 
--- The cached personal bonuses on top of today's popularity, merged with what is popular and has no bonus.
-local function blended(request, list)
-  local packed, visiting = list.packed, request.clock - list.last_seen < VISIT
-  local first, last = list.body, list.returning - 1
-  if not visiting then
-    first, last = list.returning, #packed
-  end
-  local hot = hot_list(request, (#list.seen < REGULAR * SEEN_ENTRY and 'new, ' or '') .. (visiting and 'visiting' or 'returning'))
-  local lowest = #hot > 0 and number_at(hot, #hot - 1, 2) or 0
-  local sub, find, byte = string.sub, string.find, string.byte
-
-  local boosts = {}
-  if request.boosted then
-    for at = first, last, BLEND_ENTRY do
-      boosts[#boosts + 1] = sub(packed, at, at + 3)
-    end
-    boosts = boosts_of(request, boosts)
-  end
-
-  local scores, places, size = {}, {}, 0
-  for at = first, last, BLEND_ENTRY do
-    local s1, s2, b1, b2 = byte(packed, at + 4, at + 7)
-    local score, bonus = s1 * 128 + s2, b1 * 128 + b2 - ZERO
-    local found = find(hot, sub(packed, at, at + 3), 1, true)
-    if found then
-      local p1, p2 = byte(hot, found + 4, found + 5)
-      score = bonus + p1 * 128 + p2
-    elseif boosts[size + 1] then
-      score = bonus + math.min(score - bonus + math.log(boosts[size + 1]) * PER_NAT, lowest)
-    elseif score - bonus > lowest + LEFT_THE_CHARTS then
-      score = bonus + lowest - LEFT_THE_CHARTS
-    end
-    local k = size -- an insertion sort, since the cached order is usually still close
-    while k > 0 and scores[k] < score do
-      scores[k + 1], places[k + 1] = scores[k], places[k]
-      k = k - 1
-    end
-    scores[k + 1], places[k + 1], size = score, at, size + 1
-  end
-
-  local k, next_hot = 1, 1
-  return function()
-    while next_hot < #hot do
-      local p1, p2 = byte(hot, next_hot + 4, next_hot + 5)
-      if k <= size and scores[k] >= p1 * 128 + p2 then
-        break
-      end
-      local code = sub(hot, next_hot, next_hot + 3)
-      local cached = find(packed, code, first, true)
-      next_hot = next_hot + HOT_ENTRY
-      if not cached or cached > last then
-        return { code, chance(p1 * 128 + p2), 'trending' }
-      end
-    end
-    if k <= size then
-      local at = places[k]
-      local because = seen_item(list.seen, byte(packed, at + 8))
-      k = k + 1
-      return { sub(packed, at, at + 3), chance(scores[k - 1]), because and 'blend' or 'trending', because }
-    end
-  end
-end
-
--- The entries of a list with fixed scores. Each has one more number: a place in `seen`, or without that its support.
+-- A list with fixed scores. Each entry has one more number: a place in `seen`, or without that its support.
 local function plain(request, packed, first, label, seen)
-  local entries, codes = {}, {}
-  for at = first, #packed, PLAIN_ENTRY do
-    local s1, s2, s3, s4, s5, e1, e2, e3 = packed:byte(at + CODE, at + PLAIN_ENTRY - 1)
-    local score, extra = (((s1 * 128 + s2) * 128 + s3) * 128 + s4) * 128 + s5, (e1 * 128 + e2) * 128 + e3
-    codes[#codes + 1] = packed:sub(at, at + CODE - 1)
-    entries[#codes] = { codes[#codes], (score - 2e9) / 1e6, label, seen and seen_item(seen, extra), not seen and extra }
+  local at = first - PLAIN_ENTRY
+  local function source()
+    at = at + PLAIN_ENTRY
+    if at < #packed then
+      local s1, s2, s3, s4, s5, e1, e2, e3 = byte(packed, at + CODE, at + PLAIN_ENTRY - 1)
+      local score, extra = (((s1 * 128 + s2) * 128 + s3) * 128 + s4) * 128 + s5, (e1 * 128 + e2) * 128 + e3
+      return { sub(packed, at, at + CODE - 1), (score - 2e9) / 1e6, label, seen and seen_item(seen, extra), not seen and extra, false }
+    end
   end
-  for k, boost in ipairs(boosts_of(request, codes)) do
-    local score = entries[k][2]
-    entries[k][2] = score >= 0 and score * (boost or 1) or score / math.max(tonumber(boost or 1), 1e-6)
+  local entries, boosts = {}, boosts_in(request, packed, first, #packed, PLAIN_ENTRY)
+  if not next(boosts) then
+    return source
   end
-  return request.boosted and sorted_by(entries, 2) or entries
+  for entry in source do
+    local boost = boosts[at] or 1
+    entry[2], entries[#entries + 1] = entry[2] >= 0 and entry[2] * boost or entry[2] / math.max(boost, 1e-6), entry
+  end
+  return from_array(sorted_by(entries, 2))
 end
 
 -- Sorted sets of items, a page of each at a time. What is on more of them comes first.
@@ -190,13 +134,12 @@ end
 
 local function popular(request)
   return shelved(request, { request.prefix .. 'popular' }, function(code, users)
-    return { code, users, 'popular' }
+    return { code, as_text(users), 'popular' }
   end)
 end
 
 local function tags_of(request, code)
-  local card = code and redis.call('HGET', request.prefix .. 'cards', code)
-  return card and cjson.decode((select(4, read_card(card)))) or {}
+  return tags_on(redis.call('HGET', request.prefix .. 'cards', code))
 end
 
 local function tag_mates(request, code)
@@ -208,12 +151,13 @@ end
 
 -- Items lately catalogued that have no events and share a tag with `code`. `turn` spreads the exposure among them.
 local function newcomers(request, code, turn)
-  local entries, since = {}, wall_time(request) - NEW_FOR + UNTOUCHED
-  for _, key in ipairs(tag_keys(request, tags_of(request, code))) do
-    local codes = #entries < 20 and redis.call('ZRANGE', key, 0, since, 'BYSCORE', 'REV', 'LIMIT', 0, 20) or {}
-    for k = 1, #codes do
-      entries[#entries + 1] = { codes[(k + turn) % #codes + 1], false, 'new' }
+  local keys, since, codes, key, k = tag_keys(request, tags_of(request, code)), wall_time(request) - NEW_FOR + UNTOUCHED, {}, 0, 0
+  return function()
+    while k >= #codes and keys[key + 1] do
+      key, k = key + 1, 0
+      codes = redis.call('ZRANGE', keys[key], '0', string.format('%d', math.floor(since)), 'BYSCORE', 'REV', 'LIMIT', '0', '20')
     end
+    k = k + 1
+    return k <= #codes and { codes[(k + turn) % #codes + 1], false, 'new' } or nil
   end
-  return from_array(entries)
 end

@@ -3,11 +3,11 @@
 local NEWCOMER_RANK = 10
 
 local function history_allows(request, code)
-  local at = request.seen:find(code, 1, true)
+  local at = find(request.seen, code, 1, true)
   if not at or not request.repeats then
     return not at
   end
-  return request.seen:byte(at + CODE) < (request.repeats == 'unbought' and BOUGHT or DISLIKED)
+  return byte(request.seen, at + CODE) < (request.repeats == 'unbought' and BOUGHT or DISLIKED)
 end
 
 local function matches(wanted, has)
@@ -18,12 +18,9 @@ local function matches(wanted, has)
   return count
 end
 
-local function tags_allow(request, tags)
-  if not (request.tags or request.all_tags or request.not_tags) then
-    return true
-  end
+local function tags_allow(request, card)
   local has = {}
-  for _, tag in ipairs(cjson.decode(tags)) do
+  for _, tag in ipairs(tags_on(card)) do
     has[tag] = true
   end
   return (not request.tags or matches(request.tags, has) > 0)
@@ -33,27 +30,31 @@ end
 
 -- Adds to `chosen` what the rules allow of `source`, until it has `wanted` entries or the source runs dry.
 local function choose(request, source, wanted, chosen)
-  local taken, spare = request.taken, 0
-  while #chosen < wanted do
+  local taken, spare, count = request.taken, 0, #chosen
+  local by_tags = request.tags or request.all_tags or request.not_tags
+  while count < wanted do
     local entries, codes, size = {}, {}, 0
-    while size < wanted - #chosen + spare do
-      local entry = source()
-      if not entry then
-        break
-      elseif not taken[entry[1]] and history_allows(request, entry[1]) then
+    for entry in source do
+      local code = entry[1]
+      if not taken[code] and history_allows(request, code) then
         size = size + 1
-        entries[size], codes[size] = entry, entry[1]
+        entries[size], codes[size] = entry, code
+        if size == wanted - count + spare then
+          break
+        end
       end
     end
     if size == 0 then
       break
     end
-    for k, card in ipairs(redis.call('HMGET', request.prefix .. 'cards', unpack(codes))) do
-      if card and #chosen < wanted and not taken[codes[k]] then
-        local name, title, goes, tags = read_card(card)
-        if (goes == '' or tonumber(goes) > wall_time(request)) and tags_allow(request, tags) then
-          taken[codes[k]], entries[k][6] = true, name .. title
-          chosen[#chosen + 1] = entries[k]
+    local cards = redis.call('HMGET', request.prefix .. 'cards', unpack(codes))
+    for k = 1, size do
+      local card = cards[k]
+      if card and count < wanted and not taken[codes[k]] then
+        local head, goes = read_card(card)
+        if (not goes or goes > wall_time(request)) and (not by_tags or tags_allow(request, card)) then
+          count = count + 1
+          taken[codes[k]], entries[k][6], chosen[count] = true, head, entries[k]
         end
       end
     end
@@ -82,26 +83,27 @@ local function admit_newcomer(request, chosen, anchor, turn)
 end
 
 local function reasons(request, chosen)
-  local codes, names = {}, {}
+  local codes, texts = {}, { [false] = '' }
   for k = request.offset + 1, #chosen do
-    local code = chosen[k][4]
-    if code and not names[code] then
-      codes[#codes + 1], names[code] = code, ''
+    local code = chosen[k][4] or false
+    if not texts[code] then
+      codes[#codes + 1], texts[code] = code, ''
     end
   end
   for k, card in ipairs(#codes > 0 and redis.call('HMGET', request.prefix .. 'cards', unpack(codes)) or codes) do
-    names[codes[k]] = card and ',"because":' .. read_card(card) or ''
+    texts[codes[k]] = card and ',"because":' .. id_on(card) or ''
   end
-  return names
+  return texts
 end
 
 local function reply(request, chosen)
-  local because, parts, lowest = reasons(request, chosen), {}, 0
-  for k, entry in ipairs(chosen) do
-    lowest = math.min(lowest, entry[2] or 0)
+  local because, parts, score = reasons(request, chosen), {}, '0'
+  for k = 1, #chosen do
+    local entry = chosen[k]
+    score = entry[2] or byte(score) == MINUS and score or '0' -- what fills a list up never outscores it
     if k > request.offset then
-      parts[#parts + 1] = '{"item":' .. entry[6] .. (',"score":%.7g'):format(entry[2] or lowest) .. ',"source":"'
-        .. entry[3] .. '"' .. (because[entry[4] or ''] or '') .. (entry[5] and (',"support":%d}'):format(entry[5]) or '}')
+      parts[k - request.offset] = '{"item":' .. entry[6] .. ',"score":' .. score .. ',"source":"' .. entry[3] .. '"'
+        .. because[entry[4] or false] .. (entry[5] and string.format(',"support":%d}', entry[5]) or '}')
     end
   end
   return '{"items":[' .. table.concat(parts, ',') .. '],"as_of":' .. request.clock .. '}'

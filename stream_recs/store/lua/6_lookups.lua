@@ -2,9 +2,16 @@
 
 local MAX_LIST_BYTES = 500 * PLAIN_ENTRY
 
-local function answer(request, source, anchor, turn)
-  local filled = chain(source, function() return trending(request) end, function() return everything(request) end)
-  local chosen = choose(request, filled, request.wanted, {})
+-- What the rules allow of `source`, filled up from items tagged `like` one, and from what trends.
+local function answer(request, source, anchor, turn, like)
+  local chosen = choose(request, source, request.wanted, {})
+  if #chosen < request.wanted then
+    if like then
+      choose(request, tag_mates(request, like), request.wanted, chosen)
+    end
+    choose(request, trending(request), request.wanted, chosen)
+    choose(request, everything(request), request.wanted, chosen)
+  end
   if anchor then
     admit_newcomer(request, chosen, anchor, turn)
   end
@@ -22,7 +29,7 @@ local function for_list(request, list, model)
     return answer(request, trending(request, true))
   end
   local source = model == 'blend' and blended(request, list)
-    or from_array(plain(request, list.packed, list.body, model, list.seen))
+    or with_text(plain(request, list.packed, list.body, model, list.seen))
   return answer(request, source, seen_item(list.seen, 1), list.last_seen)
 end
 
@@ -31,9 +38,8 @@ local function neighbours_of(request, code)
   return plain(request, packed or '', 1, request.similarity)
 end
 
-local function for_neighbours(request, entries, anchor)
-  local source = chain(from_array(entries), function() return tag_mates(request, anchor) end)
-  return answer(request, source, anchor, anchor and anchor:byte(1))
+local function for_neighbours(request, source, anchor)
+  return answer(request, with_text(source), anchor, anchor and byte(anchor), anchor)
 end
 
 local function recs_for_user(request, user)
@@ -56,7 +62,7 @@ local function recs_for_items(request, json)
   for _, code in ipairs(items and codes_of(request, items) or {}) do
     if code and not basket[code] then
       basket[code], request.taken[code], anchor = true, true, code
-      for _, neighbour in ipairs(neighbours_of(request, code)) do
+      for neighbour in neighbours_of(request, code) do
         local score, entry = neighbour[2], by_code[neighbour[1]]
         if not entry then
           entry = { neighbour[1], 0, neighbour[3], strongest = -1 }
@@ -69,7 +75,7 @@ local function recs_for_items(request, json)
       end
     end
   end
-  return for_neighbours(request, sorted_by(entries, 2), anchor)
+  return for_neighbours(request, from_array(sorted_by(entries, 2)), anchor)
 end
 
 -- The last two serve the Python API, whose lists are made on demand and must obey the same rules.
@@ -84,7 +90,7 @@ end
 local function recs_sift(request, codes)
   local entries = {}
   for k = 1, math.min(math.floor(#codes / CODE), request.wanted) do
-    entries[k] = { codes:sub((k - 1) * CODE + 1, k * CODE), k - 1, '' }
+    entries[k] = { codes:sub((k - 1) * CODE + 1, k * CODE), as_text(k - 1), '' }
   end
   return reply(request, choose(request, from_array(entries), request.wanted, {}))
 end
@@ -92,6 +98,7 @@ end
 -- `subjects` is how many arguments come before n.
 local function register(name, lookup, subjects, usage)
   local function run(keys, args)
+    bind_libraries()
     if #keys ~= 1 or #args <= subjects or #args > subjects + 2 then
       refuse('usage: FCALL_RO ' .. name .. ' 1 <namespace> ' .. usage .. '<n> [options]')
     end

@@ -1,0 +1,87 @@
+-- A user's list now: their cached personal bonuses on top of today's popularity.
+--
+-- The first screen is ranked from the head of the cached list and the head of the hot one, which is fast.
+-- Everything else is ranked when a lookup gets that far, and comes after, so that pages never overlap.
+
+local FIRST_SCREEN, CACHED_HEAD, HOT_HEAD = 10, 14, 8
+local LEFT_THE_CHARTS = PER_NAT -- an item that was hot when a list was cached, and no longer is, has sunk at least this
+
+local function blended(request, list)
+  local packed, seen, visiting = list.packed, list.seen, request.clock - list.last_seen < VISIT
+  local first, last = list.body, list.returning - 1
+  if not visiting then
+    first, last = list.returning, #packed
+  end
+  local hot = hot_list(request, (#seen < REGULAR * SEEN_ENTRY and 'new, ' or '') .. (visiting and 'visiting' or 'returning'))
+  local boosts = boosts_in(request, packed, first, last, BLEND_ENTRY)
+  local lowest = #hot > 0 and log_score_at(hot, #hot - 1) or 0
+
+  -- An item is ranked by one number: its score, and below that where it is in the cached list or the hot one.
+  local PLACES, IN_HOT = 2 ^ 18, 2 ^ 17
+  local ranked, size, given = { 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 }, 0, 0
+
+  local function rank(score, place)
+    local key, k = (score + 1) * PLACES - 1 - place, size
+    while k > given and ranked[k] < key do
+      ranked[k + 1], k = ranked[k], k - 1
+    end
+    ranked[k + 1], size = key, size + 1
+  end
+
+  -- Ranks the cached entries in one stretch and the hot items in another, each item only where it is first met.
+  local function rank_stretches(cached_from, cached_to, hot_from, hot_to)
+    for at = cached_from, cached_to, BLEND_ENTRY do
+      local code, s1, s2, b1, b2 = sub(packed, at, at + 3), byte(packed, at + 4, at + 7)
+      local score, bonus, found = s1 * 128 + s2, b1 * 128 + b2 - ZERO, find(hot, code, 1, true)
+      if found then
+        local p1, p2 = byte(hot, found + 4, found + 5)
+        score = bonus + p1 * 128 + p2
+      elseif boosts[at] then
+        score = bonus + math.floor(math.max(0, math.min(score - bonus + math.log(boosts[at]) * PER_NAT, lowest)))
+      elseif score - bonus > lowest + LEFT_THE_CHARTS then
+        score = bonus + lowest - LEFT_THE_CHARTS
+      end
+      if not found or found >= hot_from then
+        rank(score, at)
+      end
+    end
+    for at = hot_from, hot_to, HOT_ENTRY do
+      local cached, p1, p2 = find(packed, sub(hot, at, at + 3), first, true), byte(hot, at + 4, at + 5)
+      if not cached or cached > last then
+        rank(p1 * 128 + p2, IN_HOT + at)
+      elseif cached > cached_to then
+        rank(p1 * 128 + p2 + log_score_at(packed, cached + 6) - ZERO, cached)
+      end
+    end
+  end
+
+  local cached_to, hot_to = last, #hot
+  if not (request.repeats or next(boosts)) then -- those can lift an item from anywhere
+    cached_to, hot_to = math.min(last, first + CACHED_HEAD * BLEND_ENTRY - 1), math.min(#hot, HOT_HEAD * HOT_ENTRY)
+  end
+  rank_stretches(first, cached_to, 1, hot_to)
+
+  local shown, ceiling = 0, 2 ^ 14
+  return function()
+    if shown >= FIRST_SCREEN or given == size then
+      rank_stretches(cached_to + 1, last, hot_to + 1, #hot)
+      cached_to, hot_to = last, #hot
+    end
+    if given < size then
+      given = given + 1
+      local low = ranked[given] % PLACES
+      local score, place = (ranked[given] - low) / PLACES, PLACES - 1 - low
+      if score < ceiling then
+        ceiling = score
+      end
+      local code, because
+      if place > IN_HOT then
+        code = sub(hot, place - IN_HOT, place - IN_HOT + 3)
+      else
+        code, because = sub(packed, place, place + 3), seen_item(seen, byte(packed, place + 8))
+      end
+      shown = find(seen, code, 1, true) and shown or shown + 1
+      return { code, as_chance(ceiling), because and 'blend' or 'trending', because, false, false }
+    end
+  end
+end
