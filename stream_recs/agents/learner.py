@@ -14,7 +14,7 @@ from stream_recs.metrics import WriterMetrics
 from stream_recs.recommender import Recommender
 
 BACKLOG = 4000  # with more messages than this waiting, lists are put off: a user's next events would undo the work,
-PUT_OFF_LISTS = 1.0  # but only for this many seconds
+PUT_OFF_LISTS = 2.0  # but only for this many seconds
 
 Result = TypeVar("Result")
 
@@ -33,8 +33,8 @@ class Learner:
         self._refreshed_at, self._lag = 0.0, 0
         self.has_upkeep = False  # whether `refresh` has work to do even if no message comes
 
-    async def learn(self, fetch: Fetch, interrupted: Callable[[], bool] = lambda: False) -> None:
-        """Commit batch after batch. What is left by an error or an interruption, the feed reads again."""
+    async def learn(self, fetch: Fetch, interrupted: Callable[[], bool] = lambda: False) -> int:
+        """Commit batch after batch, and say how many messages that was. Any that are left, the feed reads again."""
         offsets, messages, left = dict(fetch.starts), iter(fetch.messages), len(fetch.messages)
         self._lag = fetch.lag + left
         with suppress(OffsetsMoved):
@@ -49,6 +49,7 @@ class Learner:
                     await self.refresh()
         if self._lag <= BACKLOG or self._overdue():
             await self.refresh()
+        return len(fetch.messages) - left
 
     async def refresh(self) -> None:
         """Write every list that is owed."""

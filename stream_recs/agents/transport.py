@@ -78,9 +78,10 @@ class Consumer(driver.Consumer):
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
         app: Any = self.app
+        await self.wait(self.can_resume_flow.wait())
         fetch = await app.next_fetch()
-        # Faust routes by partition, and any that it has resumed leads to the agent. In a rebalance there is none.
-        if fetch and (tp := next(iter(self._active_partitions), None)):
+        # Faust routes by partition, and every route leads to the agent. A fetch that is dropped here is read again.
+        if fetch and self.flow_active and (tp := next(iter(app.topics._tp_to_callback), None)):
             delivery = Delivery(fetch, asyncio.Event())
             yield tp, _as_message(delivery, tp, app.consumer_generation_id)
             # A rebalance empties the agent's queue, and then `done` is never set.

@@ -56,8 +56,8 @@ class Worker:
         """The agent."""
         async for fetch, done in deliveries:
             async with self._busy, self._surviving():
-                await self._learner.learn(fetch, lambda: self._stopping.is_set() or self._app.rebalancing)
-                self._watchdog.progress()
+                if await self._learner.learn(fetch, lambda: self._stopping.is_set() or self._app.rebalancing):
+                    self._watchdog.progress()
             done.set()
 
     async def _next_fetch(self) -> Fetch | None:

@@ -139,6 +139,34 @@ def test_workers_share_each_topic_evenly(stack):
     assert stack.run("status").count("writer    worker@") == 3
 
 
+def test_a_worker_with_no_partition_stands_by_and_takes_over(stack):
+    one_topic = dict.fromkeys(["ratings_topic", "items_topic"], stack.topic("clicks"))
+    workers = [stack.worker(partitions=1, **one_topic) for _ in range(2)]
+    spare = wait_until(lambda: next((w for w in workers if "reading 0 part" in w.log), None), "one has no partition")
+    stack.caught_up(spare)
+    workers.remove(spare)
+    assert workers[0].joined().stop() == 0
+    stack.send("clicks", clicks(30))
+    stack.learned(30)
+
+
+def test_messages_larger_than_a_fetch_or_than_the_limit_stop_nothing(stack):
+    stack.create_topic("clicks", **{"max.message.bytes": "5000000"})
+    large = [{"user": "a", "item": "x", "note": "x" * size} for size in (900_000, 3_000_000)]
+    for partition in range(3):
+        stack.send(
+            "clicks", [*large, b"[" * 900_000, *clicks(1)], {"message.max.bytes": 5_000_000}, partition=partition
+        )
+    stack.worker()
+    stack.learned(6, rejected=6)
+
+
+def test_sigterm_while_joining_is_a_clean_stop(stack):
+    worker = stack.worker().says("joining")
+    assert worker.stop() == 0
+    assert "Traceback" not in worker.log
+
+
 @pytest.mark.skipif(not Path("/proc/net/tcp").exists(), reason="reads Linux's table of sockets")
 def test_a_worker_listens_nowhere_and_writes_no_file(mock_stack):
     worker = mock_stack.worker().joined()
