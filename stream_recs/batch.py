@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import msgspec
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json, to_json
 
@@ -48,9 +49,17 @@ class Report:
         return len(self.rejects)
 
 
-# place, kind, user, item, rating, ts, id, and the whole event where the kind has more fields.
-# A plain tuple, because a named one would cost as much again as decoding.
-Valid = tuple[int, str, str, str, float | None, float, str | None, Any]
+class Valid(msgspec.Struct, gc=False):
+    """A good event with its defaults filled in. `user` or `item` is None where the kind needs none."""
+
+    place: int
+    kind: str
+    user: Any
+    item: Any
+    rating: float | None
+    ts: float
+    id: str | None
+    whole: Any  # the event itself, for the kinds that have more fields
 
 
 class Batch:
@@ -132,7 +141,7 @@ class Batch:
             if ts > self._now + MAX_AHEAD:
                 raise ValueError("ts: more than a day in the future")
             ts = min(ts, self._now)
-        return self._size, kind, user, item, rating, ts, event.id, detail
+        return Valid(self._size, kind, user, item, rating, ts, event.id, detail)
 
 
 def _as_json(raw: object) -> bytes:

@@ -67,6 +67,15 @@ def starts_of(lengths: Any) -> Array:
     return starts
 
 
+def runs_of(starts: Array) -> Array:
+    """Which run each element of a ragged array is in.
+
+    >>> runs_of(np.array([0, 2, 2, 5]))
+    array([0, 0, 2, 2, 2])
+    """
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
 def ranges(starts: Array, lengths: Array) -> Array:
     """The indices of several slices, end to end.
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_recs.models.arrays import NO_RATING, RATING_UNIT, Array, best_first, ranges
+from stream_recs.models.arrays import NO_RATING, RATING_UNIT, Array, best_first, ranges, runs_of
 
 PAGE = 200  # a rating is paired with at most this many of its user's others, which bounds the work per event
 MAX_CO_RATED = 2000
@@ -27,11 +27,11 @@ class RatingChanges(NamedTuple):
     standing: Array
 
 
-def changes(before: Array, before_owners: Array, after: Array, after_owners: Array) -> RatingChanges:
+def changes(before: Array, before_starts: Array, after: Array, after_starts: Array) -> RatingChanges:
     """What must leave and enter the sums when some profiles go from `before` to `after`."""
     old, new = before["rating"] != NO_RATING, after["rating"] != NO_RATING
     touches = np.concatenate([before[old], after[new]])
-    owners = np.concatenate([before_owners[old], after_owners[new]])
+    owners = np.concatenate([runs_of(before_starts)[old], runs_of(after_starts)[new]])
     signs = np.repeat([-1, 1], [old.sum(), new.sum()])
 
     pair = owners << 32 | touches["item"]

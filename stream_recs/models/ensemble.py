@@ -122,8 +122,8 @@ class Ensemble:
 
     def changed_since(self, commit: int) -> Array:
         seats = np.flatnonzero(self.state.changed[1:] > commit) + 1
-        items: Array = self.seats.number[seats]
-        return items[self.seats.of[items] == seats]
+        items: Array = self.seats.number[seats[self.seats.of[self.seats.number[seats]] == seats]]
+        return items
 
     def neighbour_lists(self, items: Array, n: int, with_ratings: bool) -> tuple[Array, Array]:
         found, lengths = ranking.neighbour_lists(self.state, self.seats.of[items], n, with_ratings, self._evidence)

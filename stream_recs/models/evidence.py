@@ -1,6 +1,6 @@
 """What a user's recent history says for each candidate item: the personal signals of the blend.
 
-The history's rows of co-occurrence are added up in several ways, called sums. Most signals are log(1 + sum × scale),
+The history's rows of co-occurrence are added up in several ways, called sums. Most signals are log(1 + sum * scale),
 where the scale discounts the candidate's own popularity.
 """
 
@@ -99,11 +99,12 @@ def mark_seen(evidence: Evidence, trail: Array, seen: bool) -> None:
 @part
 def enlist(evidence: Evidence, item: int, size: int) -> tuple[int, int]:
     """The item's place among the `size` candidates, making it one if need be, and their new number."""
-    if evidence.place[item] == 0:
-        evidence.items[size] = item
-        size += 1
-        evidence.place[item] = size
-    return evidence.place[item] - 1, size
+    known = evidence.place[np.uint32(item)]  # unsigned and with no branch, since most of ranking is spent here
+    evidence.items[np.uint32(size)] = item
+    size += known == 0
+    place = known if known else size
+    evidence.place[np.uint32(item)] = place
+    return place - 1, size
 
 
 @part
@@ -114,11 +115,12 @@ def gather(evidence: Evidence, state: State, trail: Array, history: Array, size:
     for k in range(len(history)):
         say, row = evidence.say[k], row_of(state.pairs, history[k])
         _, size = enlist(evidence, history[k], size)
-        for s in range(len(row)):
-            if row[s]["users"] > 0:
-                place, size = enlist(evidence, row[s]["item"], size)
-                for which, amount in enumerate(_amounts(row[s])):
-                    sums[which, place] += say[which] * amount
+        weights = say[0], say[1], say[2], say[3], say[4], say[5]
+        for s in range(len(row)):  # a free slot adds nothing, to an item that is never picked
+            place, size = enlist(evidence, row[s]["item"], size)
+            amounts = _amounts(row[s])
+            for which in range(len(amounts)):
+                sums[which, np.uint32(place)] += weights[which] * amounts[which]
         for neighbour in state.pearson[history[k]]:
             if neighbour["score"] > 0:
                 place, size = enlist(evidence, neighbour["item"], size)
@@ -150,8 +152,8 @@ def describe(evidence: Evidence, state: State, history: Array, size: int) -> Non
     items, users, features, scale = evidence.items[:size], state.popularity.users, evidence.features, evidence.scale
     lfm.adopt(state.factors, history)
     for place in range(size):
-        features[LFM, place] = lfm.preference(state.factors, items[place])
-        features[FAME, place] = users[items[place]]
+        features[LFM, place] = lfm.preference(state.factors, np.uint32(items[place]))
+        features[FAME, place] = users[np.uint32(items[place])]
     usual = F32(0)
     for item in history[:10]:
         usual += log(1 + users[item]) / F32(min(len(history), 10))
@@ -187,7 +189,7 @@ def credit(evidence: Evidence, state: State, history: Array, k: int, rates: Arra
     for c in range(len(chosen)):
         out[c] = rates[c, SUMS] * share * dot(vector, state.factors.vectors[chosen[c]])
     for s in range(len(row)):
-        c = evidence.place[row[s]["item"]] - 1
+        c = evidence.place[np.uint32(row[s]["item"])] - 1
         if c >= 0:
             for which, amount in enumerate(_amounts(row[s])):
                 out[c] += rates[c, which] * say[which] * amount

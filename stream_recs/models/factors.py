@@ -65,7 +65,7 @@ def _average(factors: Factors, size: int) -> None:
 
 
 @part
-def preference(factors: Factors, item: int) -> Any:
+def preference(factors: Factors, item: Any) -> Any:
     return dot(factors.user, factors.vectors[item])
 
 

@@ -14,7 +14,7 @@ from stream_recs.models.kernel import F32, keep_best, kernel, part
 from stream_recs.models.state import State
 from stream_recs.settings import REGULAR
 
-SHALLOWEST, DEEPEST = 20, 60  # a longer history earns a longer cached list
+SHALLOWEST, DEEPEST = 16, 60  # a longer history earns a longer cached list
 REPEATS = 5  # items already touched that are kept beside them, for lookups that allow repeats
 NEIGHBOURS = 50
 FAINTEST_REASON = 0.05  # an item that adds less than this to a log score is no reason for it
@@ -83,16 +83,17 @@ def blend_lists(
 
 @part
 def _score(evidence: Evidence, size: int, hot: int, weights: Array, priors: Array, desk: Desk) -> None:
-    """A bonus is measured from the usual one among hot items, which is what a lookup assumes of any it does not know."""
+    """Bonuses are measured from the hot items' usual one, which lookups assume for an item that is not cached."""
     desk.bonus[:size] = 0
     add_scores(desk.bonus[:size], evidence.features, weights)
     usual, total = F32(0), F32(1e-30)
     for place in range(hot):
         chance = np.exp(priors[evidence.items[place]]) * F32(not evidence.seen[evidence.items[place]])
         usual, total = usual + chance * desk.bonus[place], total + chance
+    usual /= total
     for place in range(size):
-        desk.bonus[place] -= usual / total
-        desk.scores[place] = desk.bonus[place] + priors[evidence.items[place]]
+        desk.bonus[place] -= usual
+        desk.scores[place] = desk.bonus[place] + priors[np.uint32(evidence.items[place])]
 
 
 @part

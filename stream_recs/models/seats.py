@@ -25,7 +25,7 @@ class Seats:
     def admit(self, count: int) -> None:
         """Seat the next `count` numbers."""
         numbers, reused = self.counts[0] + np.arange(count), self.free[:count]
-        seats = np.append(reused, len(self) + np.arange(count - len(reused)))
+        seats: Array = np.append(reused, len(self) + np.arange(count - len(reused)))
         self.free, self.counts = self.free[count:], self.counts + np.array([count, count - len(reused)])
         if self.counts[0] > len(self.of):
             self.of = grown(self.of, self.counts[0] * 5 // 4)

@@ -1,6 +1,6 @@
 """Everything that the item models have learned, as arrays that kernels change in place."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def empty(factor_count: int, negative_ratio: float, seed: int) -> State:
 
 
 def with_room_for(state: State, items: int) -> State:
-    def larger(model: NamedTuple, names: tuple[str, ...]) -> dict[str, Array]:
+    def larger(model: NamedTuple, names: tuple[str, ...]) -> dict[str, Any]:
         return {name: grown(getattr(model, name), items) for name in names}
 
     return state._replace(

@@ -51,7 +51,8 @@ def count_users(turn: Turn, items: Sequence[int], users: Sequence[int]) -> None:
 def list_items(turn: Turn, changes: Sequence[tuple[int, str, Listing | None, Listing]]) -> None:
     """Write changed entries, each given as its item's number and id, the old entry and the new."""
     keys, now = turn.keys, time.time()
-    cards, boosts, added, removed = {}, {}, defaultdict(list), defaultdict(list)
+    cards, boosts = {}, {}
+    added, removed = defaultdict[str, list[object]](list), defaultdict[str, list[object]](list)
     for code, (_, name, old, new) in zip(encoding.codes([change[0] for change in changes]), changes, strict=True):
         cards[code] = encoding.card(name, new.title, 0 if new.hidden else new.expires, new.tags or ())
         boosts[code] = new.boost if new.boosted else None
@@ -73,7 +74,7 @@ def list_items(turn: Turn, changes: Sequence[tuple[int, str, Listing | None, Lis
 
 def shelve(turn: Turn, items: Iterable[tuple[bytes, float, Listing | None]]) -> None:
     """Give items that have users their rank on each of their shelves."""
-    ranked = defaultdict(list)
+    ranked = defaultdict[str, list[object]](list)
     for code, rank, listing in items:
         for key in (turn.keys.shelf,) if listing is None else _shelves(turn, listing):
             ranked[key].extend((rank, code))

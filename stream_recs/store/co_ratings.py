@@ -31,7 +31,8 @@ def log(turn: Turn, changes: sums.RatingChanges, users: Sequence[str], item_user
         turn.head.logged_pairs += int(changes.shares["partners"].sum())
         turn.head.logged_bytes += changes.shares.nbytes
 
-    touches, added, removed = changes.touches, defaultdict(list), defaultdict(list)
+    touches = changes.touches
+    added, removed = defaultdict[int, list[object]](list), defaultdict[int, list[object]](list)
     scores = touches["rated_at"].astype(np.int64) << _RATING_BITS | touches["rating"] + _RATING_OFFSET
     columns = touches["item"], changes.owners, scores, changes.standing
     for item, owner, score, stands in zip(*(column.tolist() for column in columns), strict=True):
@@ -111,7 +112,7 @@ def unpack(items: Array, rows: Sequence[bytes | None]) -> Array:
     tables = [np.empty((7, 0), np.int64)]
     for item, row in zip(items.tolist(), rows, strict=True):
         if row:
-            table = np.frombuffer(cramjam.lz4.decompress_block(row[1:]), f"<i{row[0]}").reshape(7, -1).astype(np.int64)
+            table = np.frombuffer(bytes(cramjam.lz4.decompress_block(row[1:])), f"<i{row[0]}").reshape(7, -1).astype(np.int64)
             table[sums.KEY] = item << 32 | table[sums.KEY].cumsum()
             tables.append(table)
     return np.concatenate(tables, axis=1)

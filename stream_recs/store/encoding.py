@@ -90,7 +90,7 @@ def _log_score(scores: Array) -> Array:
 def _code_digits(items: Array) -> Array:
     # The lowest digit goes first, since a search is fastest where the first byte varies most.
     packed = items & 127 | 128 | (items << 1) & 0x7F00 | (items << 2) & 0x7F0000 | (items << 3) & 0x7F000000
-    return packed.astype("<u4").view(np.uint8).reshape(-1, CODE)  # type: ignore[no-any-return]
+    return packed.astype("<u4").view(np.uint8).reshape(-1, CODE)
 
 
 def _entries(items: Array, *fields: tuple[Array, int]) -> Array:
