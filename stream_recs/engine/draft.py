@@ -37,7 +37,9 @@ class Draft:
         self.people = People(turn, users | {event.whole.into: None for event in events if event.kind == "merge"})
         for event in [event for event in events if event.kind == "item"]:
             self.items.update(event.item, event.whole, event.ts)
-        for about_a_user, run in groupby((e for e in events if e.kind != "item"), lambda e: e.kind in ("merge", "forget")):
+        for about_a_user, run in groupby(
+            (e for e in events if e.kind != "item"), lambda e: e.kind in ("merge", "forget")
+        ):
             if not about_a_user:
                 self._interact(list(run))
                 continue

@@ -23,7 +23,7 @@ from stream_recs.store.turn import Conflict, Head, Turn, current_head, open_queu
 MAX_COMMIT_EVENTS, COMMIT_BYTES = 2000, 1 << 20
 
 MAX_OWED_BYTES = 32 << 20  # of profiles whose lists a bulk load puts off
-ABANDONED_AFTER = 3.0
+ABANDONED_AFTER = 8.0  # seconds; longer than a live writer under a backlog puts lists off
 HURRIED_NEIGHBOURS_EVERY = 2.0
 SNAPSHOT_AFTER_BYTES, SNAPSHOT_AFTER_COMMITS = 16 << 20, 4000
 FOLD_SLICE = 0.04  # seconds of folding between two refreshes

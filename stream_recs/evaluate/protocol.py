@@ -105,10 +105,11 @@ def _liked_from(settings: Settings) -> float:
 def _interactions(logs: Sequence[Source], settings: Settings) -> Iterator[Interaction]:
     touched, accounts = defaultdict[str, dict[str, float]](dict), dict[str, str]()
     liked_from = _liked_from(settings)
-    for place, (_, kind, user, item, rating, ts, _, detail) in _valid_events(logs, settings):
-        user = accounts.get(user, user)
+    for place, event in _valid_events(logs, settings):
+        kind, item, rating, ts = event.kind, event.item, event.rating, event.ts
+        user = accounts.get(event.user, event.user)
         if kind == "merge":
-            accounts[user] = account = accounts.get(detail.into, detail.into)
+            accounts[user] = account = accounts.get(event.whole.into, event.whole.into)
             touched[account] = touched.pop(user, {}) | touched[account]
         elif kind == "forget":
             touched.pop(user, None)
@@ -126,7 +127,7 @@ def _valid_events(logs: Sequence[Source], settings: Settings) -> Iterator[tuple[
         for _, line, raw in some:
             if isinstance(raw, dict) and raw.get("ts") is not None:
                 batch.add(raw, line)
-        yield from ((done + event[0], event) for event in batch.events)
+        yield from ((done + event.place, event) for event in batch.events)
         done += len(some)
 
 

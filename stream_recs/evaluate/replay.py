@@ -10,24 +10,15 @@ from stream_recs.batch import Batch, Report
 from stream_recs.evaluate.protocol import LIST_LENGTH, Plan, Request
 from stream_recs.files import Source, add_row
 from stream_recs.files.spool import interleaved
-from stream_recs.lookups import MAX_RESULTS, Lookups
+from stream_recs.lookups import MAX_RESULTS
 from stream_recs.recommender import Recommender
 from stream_recs.settings import Model, Settings
-from stream_recs.store.connection import Store
 
 DAILY = "blend-daily"
 MODELS: tuple[Model, ...] = get_args(Model)
 RATING_MODELS = tuple(model for model in MODELS if model.startswith(("user-", "item-")))
 RATING_SHARE, MIN_RATING_REQUESTS = 1 / 8, 100  # a list from ratings costs many times any other
 WEIGHT_READINGS = 60
-
-
-class Throwaway(Recommender):
-    """Its store is a private one, whatever the environment says."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.store = Store(settings.model_copy(update={"redis_url": None, "model": "blend", "similarity": "blend"}))
-        self.lookups = Lookups(self.store)
 
 
 @dataclass
@@ -75,7 +66,7 @@ def replay(
     rating_every = max(1, min(round(1 / RATING_SHARE), len(plan.requests) // MIN_RATING_REQUESTS))
 
     answers = Answers()
-    with Throwaway(settings) as recs:
+    with Recommender.throwaway(settings.model_copy(update={"model": "blend", "similarity": "blend"})) as recs:
         feed = Feed(recs, sources, on_commit)
         for moment in sorted({*asked, *listed, *readings}):
             feed.learn_before(moment)

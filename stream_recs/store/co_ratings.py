@@ -112,7 +112,11 @@ def unpack(items: Array, rows: Sequence[bytes | None]) -> Array:
     tables = [np.empty((7, 0), np.int64)]
     for item, row in zip(items.tolist(), rows, strict=True):
         if row:
-            table = np.frombuffer(bytes(cramjam.lz4.decompress_block(row[1:])), f"<i{row[0]}").reshape(7, -1).astype(np.int64)
+            table = (
+                np.frombuffer(bytes(cramjam.lz4.decompress_block(row[1:])), f"<i{row[0]}")
+                .reshape(7, -1)
+                .astype(np.int64)
+            )
             table[sums.KEY] = item << 32 | table[sums.KEY].cumsum()
             tables.append(table)
     return np.concatenate(tables, axis=1)

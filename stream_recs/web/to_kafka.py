@@ -29,7 +29,7 @@ class ToKafka:
         """Return once Kafka has the good events, and its topic of dead letters the bad ones."""
         batch = await asyncio.to_thread(self._check, events)
         await self._producer.send_dead_letters(batch.rejects)  # first, so that its failure counts nothing twice
-        await self._producer.send([events[valid[0]] for valid in batch.events])
+        await self._producer.send([events[valid.place] for valid in batch.events])
         return verdicts_of(Report(len(batch.events), batch.rejects, []))
 
     def _check(self, events: list[object]) -> Batch:

@@ -209,7 +209,7 @@ def test_json_lines_carry_every_kind(write):
         ("merge", "g", None),
         ("forget", "u", None),
     ]
-    assert batch.events[0][7].model_fields_set == {"kind", "item", "title", "tags"}
+    assert batch.events[0].whole.model_fields_set == {"kind", "item", "title", "tags"}
 
 
 def test_columns_are_mapped_by_name_or_number(write):

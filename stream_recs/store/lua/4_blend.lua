@@ -1,10 +1,13 @@
 -- A user's list now: their cached personal bonuses on top of today's popularity.
 --
--- The first screen is ranked from the head of the cached list and the head of the hot one, which is fast.
--- Everything else is ranked when a lookup gets that far, and comes after, so that pages never overlap.
+-- For speed, the first screen is ranked from the head of the cached list and as much of the hot one as could reach it.
+-- The rest of the cached list joins in after that screen, whatever n is, so that pages never overlap.
 
 local FIRST_SCREEN, CACHED_HEAD, HOT_HEAD = 10, 14, 8
 local LEFT_THE_CHARTS = PER_NAT -- an item that was hot when a list was cached, and no longer is, has sunk at least this
+
+-- An item is ranked by one number: its score, and below that where it is in the cached list or the hot one.
+local PLACES, IN_HOT = 2 ^ 18, 2 ^ 17
 
 local function blended(request, list)
   local packed, seen, visiting = list.packed, list.seen, request.clock - list.last_seen < VISIT
@@ -16,9 +19,7 @@ local function blended(request, list)
   local boosts = boosts_in(request, packed, first, last, BLEND_ENTRY)
   local lowest = #hot > 0 and log_score_at(hot, #hot - 1) or 0
 
-  -- An item is ranked by one number: its score, and below that where it is in the cached list or the hot one.
-  local PLACES, IN_HOT = 2 ^ 18, 2 ^ 17
-  local ranked, size, given = { 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 }, 0, 0
+  local ranked, size, given = {}, 0, 0
 
   local function rank(score, place)
     local key, k = (score + 1) * PLACES - 1 - place, size
@@ -28,11 +29,13 @@ local function blended(request, list)
     ranked[k + 1], size = key, size + 1
   end
 
-  -- Ranks the cached entries in one stretch and the hot items in another, each item only where it is first met.
-  local function rank_stretches(cached_from, cached_to, hot_from, hot_to)
-    for at = cached_from, cached_to, BLEND_ENTRY do
-      local code, s1, s2, b1, b2 = sub(packed, at, at + 3), byte(packed, at + 4, at + 7)
-      local score, bonus, found = s1 * 128 + s2, b1 * 128 + b2 - ZERO, find(hot, code, 1, true)
+  -- Each item is ranked where it is first met. These say how far each list has been read.
+  local cached_next, hot_next = first, 1
+
+  local function read_cached(to)
+    for at = cached_next, to, BLEND_ENTRY do
+      local s1, s2, b1, b2 = byte(packed, at + 4, at + 7)
+      local score, bonus, found = s1 * 128 + s2, b1 * 128 + b2 - ZERO, find(hot, sub(packed, at, at + 3), 1, true)
       if found then
         local p1, p2 = byte(hot, found + 4, found + 5)
         score = bonus + p1 * 128 + p2
@@ -41,31 +44,35 @@ local function blended(request, list)
       elseif score - bonus > lowest + LEFT_THE_CHARTS then
         score = bonus + lowest - LEFT_THE_CHARTS
       end
-      if not found or found >= hot_from then
+      if not found or found >= hot_next then
         rank(score, at)
       end
     end
-    for at = hot_from, hot_to, HOT_ENTRY do
-      local cached, p1, p2 = find(packed, sub(hot, at, at + 3), first, true), byte(hot, at + 4, at + 5)
-      if not cached or cached > last then
-        rank(p1 * 128 + p2, IN_HOT + at)
-      elseif cached > cached_to then
-        rank(p1 * 128 + p2 + log_score_at(packed, cached + 6) - ZERO, cached)
-      end
-    end
+    cached_next = to + 1
   end
 
-  local cached_to, hot_to = last, #hot
-  if not (request.repeats or next(boosts)) then -- those can lift an item from anywhere
-    cached_to, hot_to = math.min(last, first + CACHED_HEAD * BLEND_ENTRY - 1), math.min(#hot, HOT_HEAD * HOT_ENTRY)
+  local function read_hot()
+    local at = hot_next
+    local cached, p1, p2 = find(packed, sub(hot, at, at + 3), first, true), byte(hot, at + 4, at + 5)
+    if not cached or cached > last then
+      rank(p1 * 128 + p2, IN_HOT + at)
+    elseif cached >= cached_next then
+      rank(p1 * 128 + p2 + log_score_at(packed, cached + 6) - ZERO, cached)
+    end
+    hot_next = at + HOT_ENTRY
   end
-  rank_stretches(first, cached_to, 1, hot_to)
+
+  -- Repeats are cached last, and a boost can lift an item from anywhere.
+  read_cached((request.repeats or next(boosts)) and last or math.min(last, first + CACHED_HEAD * BLEND_ENTRY - 1))
 
   local shown, ceiling = 0, 2 ^ 14
   return function()
-    if shown >= FIRST_SCREEN or given == size then
-      rank_stretches(cached_to + 1, last, hot_to + 1, #hot)
-      cached_to, hot_to = last, #hot
+    if cached_next < last and (shown == FIRST_SCREEN or given == size) then
+      read_cached(last)
+    end
+    while hot_next < #hot and (hot_next < HOT_HEAD * HOT_ENTRY or given == size
+        or ranked[given + 1] < log_score_at(hot, hot_next + CODE) * PLACES) do
+      read_hot()
     end
     if given < size then
       given = given + 1
