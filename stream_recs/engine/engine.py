@@ -22,6 +22,7 @@ from stream_recs.store.turn import Conflict, Head, Turn, current_head, open_queu
 # No transaction may hold Redis for long, so each is kept to about this much.
 MAX_COMMIT_EVENTS, COMMIT_BYTES = 2000, 1 << 20
 
+WORTH_A_THREAD = 200  # events; the models learn fewer when they are next needed
 MAX_OWED_BYTES = 32 << 20  # of profiles whose lists a bulk load puts off
 ABANDONED_AFTER = 8.0  # seconds; longer than a live writer under a backlog puts lists off
 HURRIED_NEIGHBOURS_EVERY = 2.0
@@ -104,7 +105,8 @@ class Engine:
                         raise
                     time.sleep(0.1)
             self._owed.add(changed | dict.fromkeys(draft.people.expired, b""), [note])
-            self._sync.replica.train()
+            if len(batch) >= WORTH_A_THREAD:
+                self._sync.replica.train_meanwhile()
             written = sum(map(len, changed.values())) + 500 * len(entry.listings) + 1
             self.batch_size = min(max(len(batch) * COMMIT_BYTES // written, 200), MAX_COMMIT_EVENTS)
             return draft.report
@@ -123,7 +125,7 @@ class Engine:
                     self._owed.adopt_abandoned(ABANDONED_AFTER)
                     self._owed.publish(head.trending)
                     break
-            try:
+            with suppress(Conflict):
                 if head.similar < head.commit and not (hurried and time.monotonic() < self._neighbours_due):
                     self._publish_neighbours(head.similar)
                 self._snapshot_if_due(head)
@@ -132,8 +134,6 @@ class Engine:
                 until = time.monotonic() + FOLD_SLICE
                 while self._fold_co_ratings() and (hurried or time.monotonic() < until):
                     pass
-            except Conflict:
-                self._fold = None
             return True
 
     def _owed_bytes(self) -> int:
@@ -190,11 +190,13 @@ class Engine:
             return False
         if not (self._fold and self._fold.replica is replica and self._fold.is_current(head)):
             self._fold = folding.Fold(self.store, replica, head)
-        step = self._fold.prepare(head.folded_below)
+        fold, self._fold = self._fold, None  # it is kept only if this step succeeds
+        step = fold.step_from(head.folded_below)
         with self._sync.turn_for_derived_data() as turn:
             step.write(turn)
             registry, pearson = replica.registry, (step.items.tobytes(), step.pearson.tobytes())
             entry = Entry(registry.token, secrets.token_hex(8), registry.clock, registry.age, pearson=pearson)
             journal.append(turn, entry.token, encode(entry))
         replica.accept(entry)
-        return turn.head.folding > 0
+        self._fold = fold if turn.head.folding else None
+        return self._fold is not None

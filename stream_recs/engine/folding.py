@@ -1,5 +1,6 @@
 """Folds the log of co-ratings into the items' rows of sums, a few rows a step. Any writer can take the next step."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +16,9 @@ from stream_recs.store.turn import Conflict, Head, Turn
 PAIRS_PER_STEP = 100_000
 MAX_LOG_BYTES, MAX_LOG_RECORDS = 4 << 20, 2000  # a reader of the sums reads the whole log
 PEARSON_SHRINK = 10
+STEPS_AHEAD = 3
+
+_threads = ThreadPoolExecutor(2, "folding")
 
 
 def is_due(head: Head, hurried: bool) -> bool:
@@ -37,15 +41,25 @@ class Fold:
         self.items, firsts = np.unique(self.log.items, return_index=True)
         pairs = np.add.reduceat(self.log.shares["partners"][self.log.by_item].astype(np.int64), firsts)
         self.work = np.cumsum(pairs + sums.MAX_CO_RATED // 4)
+        self._ahead: dict[int, Future[Step]] = {}
 
     def is_current(self, head: Head) -> bool:
         return head.folds == self.number and head.folding in (0, self.records) and head.logged_records >= self.records
 
-    def prepare(self, below: int) -> "Step":
-        """The new rows of the next few items from `below` on."""
+    def step_from(self, below: int) -> "Step":
+        """The new rows of the next few items from `below` on. The following steps are worked out meanwhile."""
         first = int(np.searchsorted(self.items, below))
-        stop = np.searchsorted(self.work, self.work[first] + PAIRS_PER_STEP, "right") if len(self.items) > first else 0
-        items = self.items[first:stop].astype(np.int64)
+        ahead, self._ahead = self._ahead, {}
+        while len(self._ahead) < STEPS_AHEAD and first < len(self.items):
+            stop = int(np.searchsorted(self.work, self.work[first] + PAIRS_PER_STEP, "right"))
+            items = self.items[first:stop].astype(np.int64)
+            self._ahead[below] = ahead.get(below) or _threads.submit(self._prepare, below, items)
+            first, below = stop, int(items[-1]) + 1
+        if not self._ahead:
+            raise Conflict
+        return next(iter(self._ahead.values())).result()
+
+    def _prepare(self, below: int, items: Array) -> "Step":
         old = co_ratings.unpack(items, self.store.fields(self.store.keys.co_ratings, items.tolist()))
         table = sums.add_up(old, self.log.added_to(items))
         bounds = [*np.searchsorted(table[sums.KEY], items << 32).tolist(), table.shape[1]]

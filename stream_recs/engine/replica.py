@@ -5,6 +5,7 @@ Every writer plays the same entries in the same order with the same seed, so all
 
 from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
@@ -21,6 +22,8 @@ from stream_recs.store import encoding, journal
 from stream_recs.store.connection import Store
 from stream_recs.store.turn import Head
 
+_trainer = ThreadPoolExecutor(thread_name_prefix="training")
+
 
 class Replica:
     """The registry follows each entry at once. The models follow in `train`, which need not hold up other writers."""
@@ -32,6 +35,7 @@ class Replica:
         self.models = Ensemble(settings.factors, settings.negative_ratio, settings.seed)
         self.foreign_commits = 0
         self._untrained: deque[tuple[int, Entry]] = deque()
+        self._training: Future[None] | None = None
 
     def accept(self, entry: Entry) -> None:
         self.registry.apply(entry)
@@ -47,6 +51,19 @@ class Replica:
         return self.registry.token == head.token
 
     def train(self) -> None:
+        """Bring the models level with the registry. Nothing may use them between `train_meanwhile` and this."""
+        if self._training:
+            self._training.result()
+            self._training = None
+        self._learn_entries()
+
+    def train_meanwhile(self) -> None:
+        """Train on another thread while the next batch is committed, which needs only the registry."""
+        if self._training:
+            self._training.result()
+        self._training = _trainer.submit(self._learn_entries)
+
+    def _learn_entries(self) -> None:
         models = self.models
         while self._untrained:
             commit, entry = self._untrained.popleft()

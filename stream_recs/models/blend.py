@@ -13,7 +13,7 @@ from stream_recs.models import evidence as personal
 from stream_recs.models import popularity as popular
 from stream_recs.models.arrays import Array
 from stream_recs.models.evidence import MAX_CANDIDATES, Evidence
-from stream_recs.models.kernel import F32, dot, kernel, part, uniform
+from stream_recs.models.kernel import F32, dot, exp, kernel, part, uniform
 from stream_recs.models.state import State
 from stream_recs.settings import REGULAR, VISIT
 
@@ -139,7 +139,7 @@ def consider(
     popular.describe(state.popularity, evidence.items[:size], work.features)
     _learn(blend, audience, place, size, evidence, work)
 
-    if len(history):
+    if len(history) and record["samples"] % 3 == 0:  # every audience feeds these weights
         for signal in range(PERSONAL):
             if signal != personal.LFM:
                 evidence.features[signal, :size] = 0
@@ -168,11 +168,14 @@ def _learn(blend: Blend, audience: int, target: int, size: int, evidence: Eviden
     chances[:] = 0
     add_scores(chances, evidence.features, weights[:PERSONAL])
     add_scores(chances, work.features, weights[PERSONAL:])
-    own, ahead, total = chances[target], 0.0, 0.0
+    own, ahead, stands_for = chances[target], F32(0), work.stands_for[:size]
     for place in range(size):
-        ahead += work.stands_for[place] * (chances[place] > own)
-        chances[place] = work.stands_for[place] * np.exp(min(max(chances[place] - own, F32(-40)), F32(40)))
-        total += chances[place]
+        lead = chances[place] - own
+        ahead += stands_for[place] * F32(lead > 0)
+        chances[place] = exp(F32(-40) if lead < F32(-40) else F32(40) if lead > F32(40) else lead)
+    total = dot(chances, stands_for)
+    for place in range(size):
+        chances[place] *= stands_for[place]
     for signal in range(SIGNAL_COUNT):
         row = evidence.features[signal] if signal < PERSONAL else work.features[signal - PERSONAL]
         work.gradient[signal] = row[target] - dot(chances, row) / total

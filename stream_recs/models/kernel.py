@@ -47,6 +47,16 @@ def log(x: Any) -> Any:
 
 
 @part
+def exp(x: Any) -> Any:
+    """The inverse of `log`, to within 0.1%, for x from -80 to 80."""
+    power = F32(x) * F32(1.44269504) + F32(127)
+    whole = np.int32(power)
+    fraction = power - F32(whole)
+    curve = F32(1) + fraction * (F32(0.69543) + fraction * (F32(0.22694) + fraction * F32(0.07738)))
+    return np.int32(whole << 23).view(F32) * curve
+
+
+@part
 def dot(a: Array, b: Array) -> Any:
     total = F32(0)
     for k in range(len(a)):

@@ -109,7 +109,7 @@ def describe(popularity: Popularity, items: Array, features: Array) -> None:
     """Fill `features[signal, k]` with the log popularity of `items[k]`."""
     for k in range(len(items)):
         for h in range(SCALES):
-            features[1 + h, k] = popularity.heat[items[k], h]
+            features[1 + h, k] = popularity.heat[np.uint32(items[k]), h]
         features[0, k] = popularity.users[items[k]]
     for h in range(SCALES):
         few, many, one_vote = features[1 + h], features[1 + SCALES + h], _one_vote(popularity, h)
@@ -127,7 +127,7 @@ def surprise(popularity: Popularity, h: int, items: Array, out: Array) -> None:
     one_vote = _one_vote(popularity, h)
     total, granted = F32(popularity.total[h] + 50 * one_vote), F32(0.5 * one_vote)
     for k in range(len(items)):
-        out[k] = popularity.heat[items[k], h]
+        out[k] = popularity.heat[np.uint32(items[k]), h]
     for k in range(len(items)):
         out[k] = total / (out[k] + granted)
 

@@ -105,6 +105,7 @@ def pack(row: Array) -> bytes:
     width = 4 if np.abs(row[sums.XX :]).max() < 2**31 else 8
     narrow = row.astype(f"<i{width}")
     narrow[sums.KEY] = np.diff(row[sums.KEY] & 0xFFFFFFFF, prepend=0)
+    narrow[sums.XX :] *= row[sums.N] > 1  # most pairs share one rating, and then its products need not be kept
     return bytes([width]) + bytes(cramjam.lz4.compress_block(narrow.tobytes()))
 
 
@@ -119,4 +120,7 @@ def unpack(items: Array, rows: Sequence[bytes | None]) -> Array:
             )
             table[sums.KEY] = item << 32 | table[sums.KEY].cumsum()
             tables.append(table)
-    return np.concatenate(tables, axis=1)
+    table = np.concatenate(tables, axis=1)
+    x, y = table[sums.X : sums.XX] * (table[sums.N] == 1)
+    table[sums.XX :] += x * x, y * y, x * y
+    return table

@@ -7,6 +7,7 @@ from importlib.resources import files
 from typing import Any
 from urllib.parse import urlsplit
 
+import hiredis
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
@@ -16,6 +17,14 @@ from stream_recs.settings import REGULAR, VISIT, Settings
 from stream_recs.store import layout, server
 
 REFUSAL = "stream-recs: "
+
+
+class _Packer:
+    """redis-py's own encodes each argument in Python first, which takes longer than Redis takes to run a commit."""
+
+    @staticmethod
+    def pack(name: str, *arguments: Any) -> list[bytes]:
+        return [hiredis.pack_command((*name.split(), *arguments))]
 
 
 class Store:
@@ -44,7 +53,12 @@ class Store:
             self.address = f"{parts.hostname}:{parts.port or 6379}" if parts.hostname else parts.path
             # No retries: a commit that redis-py sent again on its own could count twice.
             return redis.Redis.from_url(
-                url, protocol=2, retry=Retry(NoBackoff(), 0), socket_connect_timeout=5, socket_timeout=30
+                url,
+                protocol=2,
+                retry=Retry(NoBackoff(), 0),
+                socket_connect_timeout=5,
+                socket_timeout=30,
+                command_packer=_Packer,
             )
         except ValueError:
             raise BadInput("bad setting: redis_url must look like redis://[:password@]host:6379/0") from None

@@ -5,11 +5,12 @@ namespace's head, which every commit changes. A writer that read anything before
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from typing import Any
 
+import hiredis
 import msgspec
 import redis
 
@@ -61,16 +62,17 @@ def open_queue(store: Store) -> None:
 class Turn:
     """Writes are queued here and sent by `finish`. Changes to `head` go with them."""
 
-    def __init__(self, store: Store, pipeline: Any) -> None:
-        self.store, self.keys, self._pipeline = store, store.keys, pipeline
-        pipeline.watch(self.keys.head)
-        self.head = read_head(pipeline.hgetall(self.keys.head))
+    def __init__(self, store: Store, connection: Any) -> None:
+        self.store, self.keys, self._connection = store, store.keys, connection
+        opening = ("BLPOP", self.keys.turn, PATIENCE), ("WATCH", self.keys.head), ("HGETALL", self.keys.head)
+        *_, fields = self._exchange(opening)
+        self.head = read_head(dict(zip(fields[::2], fields[1::2], strict=True)))
         self._head_before = msgspec.structs.asdict(self.head)
+        self._writes: list[tuple[Any, ...]] = []
         self.finished = False
-        pipeline.multi()
 
-    def write(self, command: str, key: str, *arguments: Any) -> None:
-        self._pipeline.execute_command(command, key, *arguments)
+    def write(self, *command: Any) -> None:
+        self._writes.append(command)
 
     def write_all(self, command: str, key: str, arguments: Iterable[Any]) -> None:
         """A command that takes any number of arguments, unless there are none."""
@@ -95,25 +97,42 @@ class Turn:
     def finish(self) -> None:
         head = msgspec.structs.asdict(self.head)
         self.write_pairs("HSET", self.keys.head, head.items() - self._head_before.items())
-        _pass_on(self._pipeline, self.keys.turn)
         self.finished = True  # even on a conflict: then two writers had the turn, and the other passes it on
-        self._pipeline.execute()
+        try:
+            *_, results = self._exchange([("MULTI",), *self._writes, *self._passing_on(), ("EXEC",)])
+        except (redis.ConnectionError, redis.TimeoutError):
+            raise Conflict from None
+        if results is None:
+            raise Conflict
+        for result in results:
+            if isinstance(result, redis.RedisError):
+                raise result
+
+    def give_up(self) -> None:
+        self._exchange([("UNWATCH",), *self._passing_on()])
+
+    def _passing_on(self) -> list[tuple[Any, ...]]:
+        return [("DEL", self.keys.turn), ("RPUSH", self.keys.turn, b"")]
+
+    def _exchange(self, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """As a pipeline does, at a fraction of its cost for each command."""
+        try:
+            self._connection.send_packed_command([b"".join(map(hiredis.pack_command, commands))], check_health=False)
+            return [self._connection.read_response() for _ in commands]
+        except BaseException:
+            self._connection.disconnect()  # replies may be left unread
+            raise
 
 
 @contextmanager
 def take_turn(store: Store) -> Iterator[Turn]:
-    turn = None
-    with store.explained(), store.redis.pipeline() as pipeline:
-        store.redis.blpop(store.keys.turn, PATIENCE)
+    pool = store.redis.connection_pool
+    with store.explained(), ExitStack() as stack:
+        stack.callback(pool.release, connection := pool.get_connection())
+        turn = Turn(store, connection)
         try:
-            yield (turn := Turn(store, pipeline))
-        except redis.WatchError:
-            raise Conflict from None
+            yield turn
         finally:
-            if not (turn and turn.finished):
+            if not turn.finished:
                 with suppress(redis.RedisError):
-                    _pass_on(store.redis.pipeline(), store.keys.turn).execute()
-
-
-def _pass_on(pipeline: Any, key: str) -> Any:
-    return pipeline.delete(key).rpush(key, b"")
+                    turn.give_up()

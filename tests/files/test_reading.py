@@ -9,6 +9,7 @@ import tracemalloc
 
 import duckdb
 import pytest
+from msgspec.structs import astuple
 
 from stream_recs.batch import Batch
 from stream_recs.errors import BadInput
@@ -41,11 +42,11 @@ def read(path, columns=None, **settings):
 
 
 def events(batch):
-    return [event[1:6] for event in batch.events]
+    return [astuple(event)[1:6] for event in batch.events]
 
 
 def listings(batch):
-    return [event[7].model_dump(exclude_unset=True, exclude={"kind"}) for event in batch.events]
+    return [event.whole.model_dump(exclude_unset=True, exclude={"kind"}) for event in batch.events]
 
 
 FORMS = {
@@ -185,7 +186,7 @@ def test_rejects_name_the_line_that_an_editor_shows(write):
         (9, "unreadab"),
         (10, "rating: "),
     ]
-    assert [event[2] for event in batch.events] == ["two\nlines", "u"]
+    assert [event.user for event in batch.events] == ["two\nlines", "u"]
 
 
 def test_bad_json_lines_lose_nothing_else(write):
@@ -203,7 +204,7 @@ def test_json_lines_carry_every_kind(write):
         {"item": "i", "title": None, "tags": ["a"]},
     ]
     batch = read(write("\n".join(map(json.dumps, given))))
-    assert [event[1:4] for event in batch.events] == [
+    assert [astuple(event)[1:4] for event in batch.events] == [
         ("item", None, "i"),
         ("click", str(2**70), "0"),
         ("merge", "g", None),
