@@ -1,0 +1,1 @@
+"""Measures the product beside its yardsticks, on real Kafka and Redis: `python -m bench LOG...`."""

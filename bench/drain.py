@@ -1,0 +1,89 @@
+"""Follows a worker through a backlog, from when it starts to consume until Redis shows that every list is readable."""
+
+import time
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import psutil
+
+from bench.processes import PATIENCE, Process, cpu_seconds
+from stream_recs.store.connection import Store
+from stream_recs.store.turn import current_head, read_head
+
+CONSUMING = r"reading \d+ partitions"
+POLL = 0.025
+QUIET = 1.0  # seconds without a write after which upkeep is taken to be over
+
+
+class Finish:
+    """Tells when a number of events have been counted, and users' lists, neighbours and trending all reflect them."""
+
+    def __init__(self, store: Store, events: int, *writers: Process) -> None:
+        self._store, self._events, self._writers = store, events, writers
+        self._last_commit: int | None = None  # upkeep makes more commits after it, which no list need wait for
+        self._deadline = time.monotonic() + PATIENCE
+        self.counted = 0
+
+    def reached(self) -> bool:
+        keys = self._store.keys
+        fields, owed = self._store.redis.pipeline().hgetall(keys.head).hlen(keys.owed).execute()
+        head = read_head(fields)
+        if head.events > self.counted:
+            self.counted, self._deadline = head.events, time.monotonic() + PATIENCE
+        for writer in self._writers:
+            writer.check()
+            if head.rejected or time.monotonic() > self._deadline:
+                raise writer.failure(
+                    f"counted {head.events:,} of {self._events:,} events and rejected {head.rejected:,}"
+                )
+        if head.events < self._events:
+            return False
+        self._last_commit = self._last_commit or head.commit
+        return not owed and min(head.trending, head.similar) >= self._last_commit
+
+    def wait(self) -> None:
+        while not self.reached():
+            time.sleep(POLL)
+
+
+class Sample(NamedTuple):
+    seconds: float
+    events: int
+    redis_bytes: int  # allocated
+    redis_resident: int
+    worker_resident: int
+
+
+@dataclass(frozen=True)
+class Drain:
+    samples: list[Sample]  # the first as consumption starts, the last as the lists are readable
+    settled: Sample  # once the worker has nothing left to do
+    cpu_seconds: dict[str, float]
+
+    @property
+    def rate(self) -> float:
+        return self.samples[-1].events / self.samples[-1].seconds
+
+
+def drain(worker: Process, store: Store, broker: psutil.Process, events: int) -> Drain:
+    def sample(counted: int) -> Sample:
+        memory, resident = store.redis.info("memory"), worker.usage.memory_info().rss
+        return Sample(time.perf_counter() - began, counted, memory["used_memory"], memory["used_memory_rss"], resident)
+
+    def cpu() -> dict[str, float]:
+        redis = store.redis.info("cpu")  # its children rewrite the append-only file
+        in_redis = sum(redis[f"used_cpu_{mode}{whose}"] for mode in ("user", "sys") for whose in ("", "_children"))
+        return {"worker": cpu_seconds(worker.usage), "Redis": in_redis, "broker": cpu_seconds(broker)}
+
+    worker.wait_for(CONSUMING)
+    began, before, finish = time.perf_counter(), cpu(), Finish(store, events, worker)
+    samples = [sample(0)]
+    while not finish.reached():
+        samples.append(sample(finish.counted))
+        time.sleep(POLL)
+    samples.append(sample(events))
+    spent = {name: seconds - before[name] for name, seconds in cpu().items()}
+    head = None
+    while head != (head := current_head(store)):
+        time.sleep(QUIET)
+    return Drain(samples, sample(events), spent)

@@ -1,0 +1,40 @@
+"""One module a measurement. Its `measure` yields rows, and its docstring is printed as the note on them."""
+
+from types import ModuleType
+
+from bench.sections import (
+    backlog,
+    churn,
+    cpu,
+    freshness,
+    http,
+    load,
+    lookups,
+    memory,
+    python_api,
+    scale,
+    sizing,
+    startup,
+    stream,
+    workers,
+)
+
+# Those that add events to a learned log come after those that describe it.
+_IN_ORDER = (
+    stream,
+    cpu,
+    memory,
+    sizing,
+    lookups,
+    backlog,
+    load,
+    workers,
+    churn,
+    startup,
+    freshness,
+    python_api,
+    http,
+    scale,
+)
+
+SECTIONS: dict[str, ModuleType] = {module.__name__.rpartition(".")[2].replace("_", "-"): module for module in _IN_ORDER}
