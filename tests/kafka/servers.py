@@ -35,14 +35,20 @@ class RedisServer:
         self.kill()
 
     def start(self, *options):
-        durable = ["--appendonly", "yes", "--auto-aof-rewrite-percentage", "0", "--save", "", *options]
+        durable = ["--appendonly", "yes", "--aof-load-truncated", "no", "--auto-aof-rewrite-percentage", "0"]
         where = ["--bind", "127.0.0.1", "--port", str(self.port), "--dir", self.folder, "--logfile", "redis.log"]
-        self.process = subprocess.Popen([find_server(), *where, *durable])
+        self.process = subprocess.Popen([find_server(), *where, *durable, "--save", "", *options])
         wait_until(self._answers, "Redis answers")
 
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def repair(self):
+        """The runbook's step after a power cut."""
+        checker = find_server().removesuffix("server") + "check-aof"
+        manifest = self.folder / "appendonlydir" / "appendonly.aof.manifest"
+        subprocess.run([checker, "--fix", manifest], input=b"y\n", check=True, capture_output=True)
 
     @property
     def append_only_file(self):

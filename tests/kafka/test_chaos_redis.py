@@ -18,6 +18,7 @@ def lose_all_after(chaos, size):
     with chaos.redis_down():
         chaos.redis.kill()
         os.truncate(chaos.redis.append_only_file, size)
+        chaos.redis.repair()
         chaos.redis.start()
 
 
