@@ -1,4 +1,4 @@
-"""Generated logs of three and of six retention periods, with the same traffic, in which visitors and items come and go.
+"""Generated logs of five and of ten retention periods, with the same traffic, in which visitors and items come and go.
 Redis is measured at rest and without the journal, which fills and empties. Levelling off is taken to mean growth of
 at most 15%; keeping everything would double it.
 """
@@ -10,14 +10,14 @@ from bench.report import Row, Target
 from bench.rig import Rig
 from stream_recs.settings import Settings
 
-EVENTS_A_PERIOD = 100_000
+EVENTS_A_PERIOD = 100_000  # enough for the shorter log to have had its first snapshot
 LEVEL = Target("at most", 1.15, "ratio")
 
 
 def measure(rig: Rig) -> Iterator[Row]:
-    earlier, later = _megabytes_after(rig, 3), _megabytes_after(rig, 6)
+    earlier, later = _megabytes_after(rig, 5), _megabytes_after(rig, 10)
     for process, size in later.items():
-        yield Row(f"Memory after six periods, {process}", "churn", size, "MB", ("after three", earlier[process]), LEVEL)
+        yield Row(f"Memory after ten periods, {process}", "churn", size, "MB", ("after five", earlier[process]), LEVEL)
 
 
 def _megabytes_after(rig: Rig, periods: int) -> dict[str, float]:
