@@ -24,6 +24,7 @@ MAX_COMMIT_EVENTS, COMMIT_BYTES = 2000, 1 << 20
 
 WORTH_A_THREAD = 200  # events; the models learn fewer when they are next needed
 MAX_OWED_BYTES = 32 << 20  # of profiles whose lists a bulk load puts off
+RENEWALS_PER_EVENT, MAX_RENEWALS = 2, 200  # of absent users' lists, in one refresh
 ABANDONED_AFTER = 8.0  # seconds; longer than a live writer under a backlog puts lists off
 HURRIED_NEIGHBOURS_EVERY = 2.0
 SNAPSHOT_AFTER_BYTES, SNAPSHOT_AFTER_COMMITS = 16 << 20, 4000
@@ -43,6 +44,7 @@ class Engine:
         self._has_written = False
         self._fold: folding.Fold | None = None
         self._neighbours_due = 0.0
+        self._unrefreshed = 0  # events
 
     def start(self) -> None:
         """Do now what the first commit would: check the server, compile the kernels and load the models."""
@@ -105,6 +107,7 @@ class Engine:
                         raise
                     time.sleep(0.1)
             self._owed.add(changed | dict.fromkeys(draft.people.expired, b""), [note])
+            self._unrefreshed += len(batch)
             if len(batch) >= WORTH_A_THREAD:
                 self._sync.replica.train_meanwhile()
             written = sum(map(len, changed.values())) + 500 * len(entry.listings) + 1
@@ -123,7 +126,9 @@ class Engine:
                     head = current_head(self.store)
                     self._sync.trained(head)
                     self._owed.adopt_abandoned(ABANDONED_AFTER)
+                    self._owed.add_renewals(0 if hurried else min(RENEWALS_PER_EVENT * self._unrefreshed, MAX_RENEWALS))
                     self._owed.publish(head.trending)
+                    self._unrefreshed = 0
                     break
             with suppress(Conflict):
                 if head.similar < head.commit and not (hurried and time.monotonic() < self._neighbours_due):

@@ -2,8 +2,12 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from stream_recs.engine import publishing
+from stream_recs.engine.renewals import Renewals
 from stream_recs.engine.sync import Sync
+from stream_recs.models.arrays import TOUCH
 from stream_recs.store import progress
 
 LISTS_PER_TURN, PROFILE_BYTES_PER_TURN = 1000, 4 << 20
@@ -16,6 +20,7 @@ class OwedLists:
         self._notes: list[str] = []  # in Redis, so that another writer takes over if this one dies
         self._replica = sync.replica
         self._foreign_commits = 0  # the replica's count when the first of the profiles was read
+        self._renewals = Renewals()
         self._starting = True  # then the writer that died may well be this one
 
     def add(self, profiles: dict[str, bytes], notes: Iterable[str]) -> None:
@@ -30,17 +35,26 @@ class OwedLists:
         self._drop_if_reloaded()
         while notes := progress.abandoned(self.store, set(self._notes), 0 if self._starting else after):
             users = list({user: None for users in notes.values() for user in users})
-            profiles = self.store.fields(self.store.keys.profiles, users)
-            self.add({user: profile or b"" for user, profile in zip(users, profiles, strict=True)}, notes)
+            self.add(self._read(users), notes)
             self._foreign_commits = -1
             self.sync.trained()  # so that it knows every item in these profiles
         self._starting = False
+
+    def add_renewals(self, limit: int) -> None:
+        """Take on the lists of some users who have been away for a while."""
+        if self.store.settings.model == "blend" and (users := self._renewals.take_due(self._replica.registry.clock, limit)):
+            self.add(self._read(users), ())
+            self.sync.trained()
+
+    def _read(self, users: list[str]) -> dict[str, bytes]:
+        profiles = self.store.fields(self.store.keys.profiles, users)
+        return {user: profile or b"" for user, profile in zip(users, profiles, strict=True)}
 
     def publish(self, hot_at: int) -> None:
         """Write every owed list, and what is hot if the replica is past commit `hot_at`."""
         self._drop_if_reloaded()
         replica = self._replica
-        if not self._notes and hot_at >= replica.registry.commit:
+        if not (self.profiles or self._notes) and hot_at >= replica.registry.commit:
             return
         replica.train()
         commit, hot, shares = replica.registry.commit, publishing.what_is_hot(replica), self._shares()
@@ -56,6 +70,8 @@ class OwedLists:
                     turn.write_pairs("HSET", turn.keys.now, hot.items())
                 if some is shares[-1]:
                     progress.settle(turn, self._notes)
+            last_seen = np.frombuffer(b"".join(profile[-TOUCH.itemsize :] for profile in some.values()), TOUCH)["ts"]
+            self._renewals.schedule(some, last_seen, replica.registry.clock)
             for user in some:
                 del self.profiles[user]
         self.profiles, self._notes = {}, []
