@@ -48,4 +48,5 @@ def _packed(touches: Array, items: Array, scores: Array, because: Array | None =
     if because is not None:
         extra[:] = [places.get(item, 0) for item in because[best].tolist()]
     entries = encoding.plain_entries(items[best], scores[best], extra)
-    return encoding.user_lists(touches, np.array([0, len(touches)]), entries, np.array([[0, len(best)]]))[0]
+    starts, lengths, no_vector = np.array([0, len(touches)]), np.array([[0, len(best)]]), np.zeros((1, 0))
+    return encoding.user_lists(touches, starts, entries, lengths, no_vector)[0]

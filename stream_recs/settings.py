@@ -58,7 +58,7 @@ class Settings(BaseSettings):
     model: Model = "blend"
     similarity: Metric = "blend"
     shrink: float = Field(10, ge=0)
-    factors: int = Field(32, ge=2, le=256)
+    factors: int = Field(16, ge=2, le=100)
     lfm_popularity: bool = True
     negative_ratio: float = Field(1, gt=0, le=20)
     retention_days: float = Field(90, gt=0)

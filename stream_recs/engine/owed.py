@@ -42,7 +42,9 @@ class OwedLists:
 
     def add_renewals(self, limit: int) -> None:
         """Take on the lists of some users who have been away for a while."""
-        if self.store.settings.model == "blend" and (users := self._renewals.take_due(self._replica.registry.clock, limit)):
+        if self.store.settings.model == "blend" and (
+            users := self._renewals.take_due(self._replica.registry.clock, limit)
+        ):
             self.add(self._read(users), ())
             self.sync.trained()
 

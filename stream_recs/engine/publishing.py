@@ -30,12 +30,14 @@ def user_lists(store: Store, replica: Replica, profiles: dict[str, bytes]) -> li
 
 def what_is_hot(replica: Replica) -> dict[str, bytes | float]:
     """For each audience the items that popularity alone ranks highest; the clock; and the blend's own report."""
-    hot_lists = replica.models.hot_lists(HOT_ITEMS, replica.registry.boosts)
-    return {
+    fields: dict[str, bytes | float] = {
         "clock": replica.registry.clock,
         "blend": msgspec.json.encode(blend.summary(replica.models.blend)),
-        **{audience: encoding.hot_list(items, priors) for audience, items, priors in hot_lists},
     }
+    for audience, items, priors, vectors in replica.models.hot_lists(HOT_ITEMS, replica.registry.boosts):
+        fields[audience] = encoding.hot_list(items, priors)
+        fields[f"{audience} vectors"] = encoding.vector_digits(vectors).tobytes()
+    return fields
 
 
 class NeighbourLists:

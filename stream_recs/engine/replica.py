@@ -92,8 +92,8 @@ class Replica:
         ).touches
 
     def blend_lists(self, touches: Array, starts: Array) -> list[bytes]:
-        picks, lengths = self.models.blend_lists(self.trail_of(touches), starts)
-        return encoding.user_lists(touches, starts, encoding.blend_entries(picks), lengths)
+        picks, lengths, vectors = self.models.blend_lists(self.trail_of(touches), starts)
+        return encoding.user_lists(touches, starts, encoding.blend_entries(picks), lengths, vectors)
 
     def snapshot(self) -> list[memoryview]:
         """The number of arrays, their sizes, then the arrays."""

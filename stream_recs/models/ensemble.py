@@ -14,6 +14,7 @@ from stream_recs.models.popularity import FIVE_DAYS, HALF_LIVES
 from stream_recs.models.seats import NOBODY, Seats
 
 HOT_CANDIDATES = 24
+HOT_VECTORS, TRUST_IN_OLD_VECTORS = 12, 0.5  # for scoring today's hits by the vector of a user who has been away
 
 
 class Ensemble:
@@ -80,8 +81,11 @@ class Ensemble:
             self._priors = blend.priors(self.blend, self.state.popularity, len(self.seats), self._work)
         return self._priors
 
-    def hot_lists(self, n: int, boosts: Mapping[int, float]) -> Iterator[tuple[str, Array, Array]]:
-        """Each audience, its `n` best items by boosted popularity, and their log chances."""
+    def hot_lists(self, n: int, boosts: Mapping[int, float]) -> Iterator[tuple[str, Array, Array, Array]]:
+        """Each audience, its `n` best items by boosted popularity, their log chances, and the first ones' vectors.
+
+        Those are measured from their mean, as bonuses are, and scaled by how far a lookup should trust them.
+        """
         seats, lifts = self.seats.of[list(boosts)], np.log(np.array(list(boosts.values())).clip(min=1e-12))
         for audience, prior in zip(blend.AUDIENCES, self.priors(), strict=False):
             if boosts:  # a promoted item with no users starts from the chance of the least popular
@@ -89,9 +93,11 @@ class Ensemble:
                 prior[seats] = np.where(lifts > 0, np.maximum(prior[seats], least), prior[seats]) + lifts
             best = best_first(prior, n)
             best = best[prior[best] > blend.NEVER]
-            yield audience, self.seats.number[best], prior[best]
+            vectors, chances = self.state.factors.vectors[best[:HOT_VECTORS]], np.exp(prior[best[:HOT_VECTORS]])
+            vectors -= chances @ vectors / (chances.sum() + 1e-30)
+            yield audience, self.seats.number[best], prior[best], vectors * TRUST_IN_OLD_VECTORS
 
-    def blend_lists(self, trails: Array, starts: Array) -> tuple[Array, Array]:
+    def blend_lists(self, trails: Array, starts: Array) -> tuple[Array, ...]:
         priors = self.priors()
         hot = np.unique(np.concatenate([best_first(prior, HOT_CANDIDATES) for prior in priors[: blend.STRANGER]]))
         return self._picks(self.blend.weights, priors, hot[hot != NOBODY], trails, starts)
@@ -101,15 +107,15 @@ class Ensemble:
         weights = np.zeros_like(self.blend.weights)
         weights[:, : evidence.PEARSON] = 1 / evidence.PEARSON
         flat = np.where(self.priors() > blend.NEVER, np.float32(0), self.priors())
-        picks, lengths = self._picks(weights, flat, np.zeros(0, np.int64), trail, np.array([0, len(trail)]))
+        picks, lengths, _ = self._picks(weights, flat, np.zeros(0, np.int64), trail, np.array([0, len(trail)]))
         picks = picks[: lengths[0, 0]]
         return picks[picks["score"] > 0.001]
 
-    def _picks(self, weights: Array, priors: Array, hot: Array, trails: Array, starts: Array) -> tuple[Array, Array]:
+    def _picks(self, weights: Array, priors: Array, hot: Array, trails: Array, starts: Array) -> tuple[Array, ...]:
         seated = self.seats.seated(trails)
-        picks, lengths = ranking.blend_lists(self.state, weights, priors, hot, seated, starts, self._evidence)
+        picks, lengths, vectors = ranking.blend_lists(self.state, weights, priors, hot, seated, starts, self._evidence)
         picks["item"] = self.seats.number[picks["item"]]
-        return picks, lengths.reshape(-1, 2)
+        return picks, lengths.reshape(-1, 2), vectors
 
     def factor_scores(self, trail: Array, with_popularity: bool) -> tuple[Array, Array]:
         """Every item, and one user's score for it by the latent factors, which know nothing of popularity."""

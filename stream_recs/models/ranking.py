@@ -52,13 +52,14 @@ def _desk() -> Desk:
 @kernel
 def blend_lists(
     state: State, weights: Array, priors: Array, hot: Array, trails: Array, starts: Array, evidence: Evidence
-) -> tuple[Array, Array]:
-    """Each user's best items while visiting, then on returning, end to end; and the length of each list.
+) -> tuple[Array, Array, Array]:
+    """Each user's best items while visiting, then on returning, end to end; those lengths; and the users' vectors.
 
     The `hot` items are candidates for everyone.
     """
     users, desk = len(starts) - 1, _desk()
     picks, lengths, at = np.empty(users * len(desk.best), PICK), np.zeros(2 * users, np.int64), 0
+    vectors = np.empty((users, len(state.factors.user)), F32)
     for user in range(users):
         trail = trails[starts[user] : starts[user + 1]]
         history = personal.recall(evidence, trail, personal.RECALLED, -1)
@@ -66,6 +67,8 @@ def blend_lists(
             personal.enlist(evidence, hot[size], size)
         size = personal.gather(evidence, state, trail, history, len(hot))
         personal.describe(evidence, state, history, size)
+        for f in range(vectors.shape[1]):
+            vectors[user, f] = state.factors.user[f]
         personal.unlist(evidence, evidence.items[:size])
         personal.mark_seen(evidence, trail, True)
         for moment in (VISITING, RETURNING):
@@ -78,7 +81,7 @@ def blend_lists(
             at += length
         personal.mark_seen(evidence, trail, False)
         personal.clear(evidence, size)
-    return picks[:at], lengths
+    return picks[:at], lengths, vectors
 
 
 @part

@@ -46,6 +46,11 @@ def hot_list(items: Array, priors: Array) -> bytes:
     return _entries(items, (_log_score(priors), 2)).tobytes()
 
 
+def vector_digits(vectors: Array) -> Array:
+    digits: Array = (vectors * 24 + 64.5).clip(0, 127).astype(np.uint8)
+    return digits
+
+
 def blend_entries(picks: Array) -> Array:
     scores, bonuses = _log_score(picks["score"]), _log_score(picks["bonus"])
     return _entries(picks["item"], (scores, 2), (bonuses, 2), (picks["because"], 1))
@@ -57,8 +62,8 @@ def plain_entries(items: Array, scores: Array, extra: Array) -> Array:
     return _entries(items, (millionths, 5), (np.minimum(extra, 2**21 - 1), 3))
 
 
-def user_lists(touches: Array, starts: Array, entries: Array, lengths: Array) -> list[bytes]:
-    """Each user's cached value: a header, what they have touched, latest first, and their entries.
+def user_lists(touches: Array, starts: Array, entries: Array, lengths: Array, vectors: Array) -> list[bytes]:
+    """Each user's cached value: a header, their vector, what they have touched, latest first, and their entries.
 
     `lengths[user]` is how many entries are for a visit and how many, after those, for a return.
     """
@@ -67,8 +72,10 @@ def user_lists(touches: Array, starts: Array, entries: Array, lengths: Array) ->
     seen = _entries(touches["item"][latest_first], (touches["flags"][latest_first] & (BOUGHT | DISLIKED), 1))
     last_seen = np.zeros(len(sizes), np.int64)
     last_seen[sizes > 0] = touches["ts"][starts[1:][sizes > 0] - 1]
-    headers = _digits(np.empty((len(sizes), 9), np.uint8), 0, (last_seen, 5), (sizes, 2), (lengths[:, 0], 2))
-    parts = headers.view("V9").ravel().tolist(), split(seen, sizes), split(entries, lengths.sum(axis=1))
+    headers, factors = np.empty((len(sizes), 10 + vectors.shape[1]), np.uint8), np.array(vectors.shape[1])
+    _digits(headers, 0, (last_seen, 5), (sizes, 2), (lengths[:, 0], 2), (factors, 1))
+    headers[:, 10:] = vector_digits(vectors)
+    parts = split(headers, np.ones_like(sizes)), split(seen, sizes), split(entries, lengths.sum(axis=1))
     return list(map(b"".join, zip(*parts, strict=True)))
 
 

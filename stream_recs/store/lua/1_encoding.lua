@@ -1,10 +1,11 @@
 -- Reads what encoding.py writes: numbers are big-endian 7-bit digits, and only a code's first byte has its top bit
 -- set, so a plain search for a code cannot match anything else.
 
-local CODE, SEEN_ENTRY, HOT_ENTRY, BLEND_ENTRY, PLAIN_ENTRY, LIST_HEADER = 4, 5, 6, 9, 12, 9
+local CODE, SEEN_ENTRY, HOT_ENTRY, BLEND_ENTRY, PLAIN_ENTRY, LIST_HEADER = 4, 5, 6, 9, 12, 10
 local BOUGHT, DISLIKED = 2, 4
 local PER_NAT, ZERO = 256, 48 * 256 -- a log score is stored as ZERO + PER_NAT × score
 
+local PER_UNIT, MIDDLE = 24, 64 -- and a component of a vector as MIDDLE + PER_UNIT × value
 local TAB, MINUS = 9, 45
 
 local byte, find, sub -- Redis hides its libraries while it loads this, so the first call sets them
@@ -19,12 +20,13 @@ local function log_score_at(text, at)
 end
 
 local function read_list(packed)
-  local t1, t2, t3, t4, t5, s1, s2, v1, v2 = byte(packed, 1, LIST_HEADER)
-  local body = LIST_HEADER + (s1 * 128 + s2) * SEEN_ENTRY
+  local t1, t2, t3, t4, t5, s1, s2, v1, v2, factors = byte(packed, 1, LIST_HEADER)
+  local body = LIST_HEADER + factors + (s1 * 128 + s2) * SEEN_ENTRY
   return {
     packed = packed,
+    factors = factors,
     last_seen = (((t1 * 128 + t2) * 128 + t3) * 128 + t4) * 128 + t5,
-    seen = sub(packed, LIST_HEADER + 1, body),
+    seen = sub(packed, LIST_HEADER + factors + 1, body),
     body = body + 1,
     returning = body + (v1 * 128 + v2) * BLEND_ENTRY + 1,
   }

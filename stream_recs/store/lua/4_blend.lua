@@ -9,13 +9,30 @@ local LEFT_THE_CHARTS = PER_NAT -- an item that was hot when a list was cached, 
 -- An item is ranked by one number: its score, and below that where it is in the cached list or the hot one.
 local PLACES, IN_HOT = 2 ^ 18, 2 ^ 17
 
+-- The hottest items may be newer than a returning user's list. This gives the bonus of the k-th, from 0, by the factors.
+local function by_factors(request, list, audience)
+  local size, vectors, user = list.factors, nil, nil
+  return function(k)
+    if not user then
+      vectors, user = hot_list(request, audience .. ' vectors'), { byte(list.packed, LIST_HEADER + 1, LIST_HEADER + size) }
+    end
+    local item, total = { byte(vectors, k * size + 1, k * size + size) }, 0
+    for f = 1, #item do
+      total = total + (user[f] - MIDDLE) * (item[f] - MIDDLE)
+    end
+    total = total * PER_NAT / (PER_UNIT * PER_UNIT)
+    return total - total % 1
+  end
+end
+
 local function blended(request, list)
   local packed, seen, visiting = list.packed, list.seen, request.clock - list.last_seen < VISIT
   local first, last = list.body, list.returning - 1
   if not visiting then
     first, last = list.returning, #packed
   end
-  local hot = hot_list(request, (#seen < REGULAR * SEEN_ENTRY and 'new, ' or '') .. (visiting and 'visiting' or 'returning'))
+  local audience = (#seen < REGULAR * SEEN_ENTRY and 'new, ' or '') .. (visiting and 'visiting' or 'returning')
+  local hot, suits = hot_list(request, audience), not visiting and by_factors(request, list, audience)
   local boosts = boosts_in(request, packed, first, last, BLEND_ENTRY)
   local lowest = #hot > 0 and log_score_at(hot, #hot - 1) or 0
 
@@ -55,7 +72,7 @@ local function blended(request, list)
     local at = hot_next
     local cached, p1, p2 = find(packed, sub(hot, at, at + 3), first, true), byte(hot, at + 4, at + 5)
     if not cached or cached > last then
-      rank(p1 * 128 + p2, IN_HOT + at)
+      rank(p1 * 128 + p2 + (suits and suits((at - 1) / HOT_ENTRY) or 0), IN_HOT + at)
     elseif cached >= cached_next then
       rank(p1 * 128 + p2 + log_score_at(packed, cached + 6) - ZERO, cached)
     end
