@@ -24,7 +24,8 @@ class _Packer:
 
     @staticmethod
     def pack(name: str, *arguments: Any) -> list[bytes]:
-        return [hiredis.pack_command((*name.split(), *arguments))]
+        command: Any = (*name.split(), *arguments)
+        return [hiredis.pack_command(command)]
 
 
 class Store:

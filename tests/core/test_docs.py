@@ -71,3 +71,15 @@ def test_every_setting_is_listed_with_its_default():
 def test_every_field_kind_model_and_metric_is_listed():
     assert named_in_tables(read("events.md")) >= {*ItemEvent.model_fields, *KIND_WEIGHTS, *UNWEIGHTED_KINDS} - {"into"}
     assert named_in_tables(read("lookups.md")) >= {*get_args(Model), *get_args(Metric)}
+
+
+def test_the_readmes_python_example():
+    failed, attempted = doctest.testfile(str(DOCS.parent / "README.md"), module_relative=False, encoding="utf-8")
+    assert attempted > failed == 0
+
+
+def test_every_test_that_the_guarantees_cite_exists():
+    sources = "".join(path.read_text(encoding="utf-8") for path in Path(__file__).parents[1].rglob("test_*.py"))
+    cited = set(re.findall(r"`(test_\w+)`", read("guarantees.md")))
+    assert cited
+    assert cited <= set(re.findall(r"^def (test_\w+)", sources, re.MULTILINE))

@@ -52,8 +52,11 @@ def test_a_restart_changes_no_list(open_recs, monkeypatch, snapshot_after):
     assert restarted.trending(200) == steady.trending(200)
     for event in events[::100]:
         assert restarted.similar(event["item"]) == steady.similar(event["item"])
-        for model in (None, "lfm"):
-            assert restarted.recommend(event["user"], model=model) == steady.recommend(event["user"], model=model)
+        # Ranked now, since a writer renews the cached lists only of the absent users whom it has met itself.
+        assert restarted.what_if(event["user"], []) == steady.what_if(event["user"], [])
+        assert restarted.recommend(event["user"], model="lfm") == steady.recommend(event["user"], model="lfm")
+    for event in events[-10:]:
+        assert restarted.recommend(event["user"]) == steady.recommend(event["user"])
 
 
 def test_a_forget_straight_after_a_restart_invents_no_neighbours(recs, monkeypatch):

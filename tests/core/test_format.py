@@ -1,0 +1,68 @@
+"""What a release stored must open in every later one. `python -m tests.core.test_format` saves the current format."""
+
+import gzip
+from pathlib import Path
+from unittest.mock import patch
+
+import msgspec
+import pytest
+
+from stream_recs import Recommender
+from stream_recs.shop import Shop
+from stream_recs.store import layout
+
+from .scenes import START, click, forget, ids, merge
+
+SAVED = Path(__file__).with_name("formats")
+
+
+def answers(recs, users, items):
+    """Only what is exact, so that the models may change."""
+    return msgspec.json.encode(
+        [
+            recs.stats(),
+            recs.popular(1000),
+            [(recs.history(user), recs.similar_users(user, metric="euclidean")) for user in users],
+            [recs.similar(item, metric="euclidean") for item in items],
+        ]
+    )
+
+
+@pytest.mark.parametrize("version", range(1, layout.FORMAT + 1))
+def test_a_saved_namespace_opens_whole(redis_url, namespace, version):
+    saved = msgspec.msgpack.decode(gzip.decompress((SAVED / f"{version}.msgpack.gz").read_bytes()))
+    with Recommender(redis_url, namespace=namespace) as recs:
+        for key, dump in saved["keys"].items():
+            recs.store.redis.restore(f"{namespace}:{key}", 0, dump)
+    with Recommender(redis_url, namespace=namespace) as recs:
+        assert answers(recs, saved["users"], saved["items"]) == saved["answers"]
+        assert ids(recs.recommend(saved["users"][0])) == saved["list"]
+        assert recs.learn([saved["duplicate"]]).ignored == [0]
+        assert recs.learn([click("guest", saved["items"][0], 60)]).accepted == 1
+        assert recs.history("account")[0].item == saved["items"][0]
+        assert recs.recommend("account")[0].because
+
+
+def save():
+    shop = Shop()
+    events = [event | {"id": k} for k, event in enumerate(shop.events(1200, end=START))]
+    rated = [event for event in events if "rating" in event]
+    users, items = [event["user"] for event in rated[:20]], [event["item"] for event in rated[:20]]
+    with Recommender(namespace="n") as recs:
+        with patch("stream_recs.engine.engine.SNAPSHOT_AFTER_COMMITS", 0):
+            recs.learn([*shop.catalogue(), *events[:1000]])
+        recs.learn([*events[1000:], click("guest", items[1]), merge("guest", "account"), forget(users[-1]), {}])
+        redis = recs.store.redis
+        saved = {
+            "keys": {key.decode().removeprefix("n:"): redis.dump(key) for key in redis.scan_iter()},
+            "users": users,
+            "items": items,
+            "answers": answers(recs, users, items),
+            "list": ids(recs.recommend(users[0])),
+            "duplicate": events[0],
+        }
+    (SAVED / f"{layout.FORMAT}.msgpack.gz").write_bytes(gzip.compress(msgspec.msgpack.encode(saved)))
+
+
+if __name__ == "__main__":
+    save()
