@@ -1,6 +1,8 @@
 """The users whose lists are out of date, from the commit that changed them until their lists are written."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -10,20 +12,36 @@ from stream_recs.engine.sync import Sync
 from stream_recs.models.arrays import TOUCH
 from stream_recs.store import progress
 
-LISTS_PER_TURN, PROFILE_BYTES_PER_TURN = 1000, 4 << 20
+LISTS_PER_TURN, PROFILE_BYTES_PER_TURN = 1000, 1 << 20
+RANKING_THREADS = 2
+
+Profiles = dict[str, bytes]
+
+
+@contextmanager
+def _ranked(shares: list[Profiles], rank: Callable[[Profiles], list[bytes]]) -> Iterator[Iterator[list[bytes]]]:
+    """Each share's lists. If there are several, other threads rank them while the first are written."""
+    if len(shares) == 1:
+        yield map(rank, shares)
+        return
+    threads = ThreadPoolExecutor(RANKING_THREADS, "ranking")
+    try:
+        yield threads.map(rank, shares)
+    finally:
+        threads.shutdown(cancel_futures=True)  # and wait, since the models may not learn while they are ranked from
 
 
 class OwedLists:
     def __init__(self, sync: Sync) -> None:
         self.sync, self.store = sync, sync.store
-        self.profiles: dict[str, bytes] = {}  # what each list is to be made from; empty if the user is gone
+        self.profiles: Profiles = {}  # what each list is to be made from; empty if the user is gone
         self._notes: list[str] = []  # in Redis, so that another writer takes over if this one dies
         self._replica = sync.replica
         self._foreign_commits = 0  # the replica's count when the first of the profiles was read
         self._renewals = Renewals()
         self._starting = True  # then the writer that died may well be this one
 
-    def add(self, profiles: dict[str, bytes], notes: Iterable[str]) -> None:
+    def add(self, profiles: Profiles, notes: Iterable[str]) -> None:
         self._drop_if_reloaded()
         if not self.profiles:
             self._foreign_commits = self._replica.foreign_commits
@@ -48,7 +66,7 @@ class OwedLists:
             self.add(self._read(users), ())
             self.sync.trained()
 
-    def _read(self, users: list[str]) -> dict[str, bytes]:
+    def _read(self, users: list[str]) -> Profiles:
         profiles = self.store.fields(self.store.keys.profiles, users)
         return {user: profile or b"" for user, profile in zip(users, profiles, strict=True)}
 
@@ -60,26 +78,32 @@ class OwedLists:
             return
         replica.train()
         commit, hot, shares = replica.registry.commit, publishing.what_is_hot(replica), self._shares()
-        for some in shares:
-            lists = dict(zip(some, publishing.user_lists(self.store, replica, some), strict=True)) if some else {}
-            with self.sync.turn_for_derived_data() as turn:
-                if replica.foreign_commits != self._foreign_commits:  # whoever changed a profile since owes that list
-                    now = zip(lists, self.store.fields(turn.keys.profiles, list(lists)), strict=True)
-                    lists = {user: lists[user] for user, profile in now if profile == some[user]}
-                turn.write_pairs("HSET", turn.keys.lists, lists.items())
-                if turn.head.trending < commit:
-                    turn.head.trending = commit
-                    turn.write_pairs("HSET", turn.keys.now, hot.items())
-                if some is shares[-1]:
-                    progress.settle(turn, self._notes)
-            last_seen = np.frombuffer(b"".join(profile[-TOUCH.itemsize :] for profile in some.values()), TOUCH)["ts"]
-            self._renewals.schedule(some, last_seen, replica.registry.clock)
-            for user in some:
-                del self.profiles[user]
+        with _ranked(shares, lambda some: publishing.user_lists(self.store, replica, some) if some else []) as ranked:
+            for some, lists in zip(shares, ranked, strict=True):
+                with self.sync.turn_for_derived_data() as turn:
+                    turn.write_pairs("HSET", turn.keys.lists, self._still_current(some, lists))
+                    if turn.head.trending < commit:
+                        turn.head.trending = commit
+                        turn.write_pairs("HSET", turn.keys.now, hot.items())
+                    if some is shares[-1]:
+                        progress.settle(turn, self._notes)
+                last_seen = np.frombuffer(b"".join(profile[-TOUCH.itemsize :] for profile in some.values()), TOUCH)[
+                    "ts"
+                ]
+                self._renewals.schedule(some, last_seen, replica.registry.clock)
+                for user in some:
+                    del self.profiles[user]
         self.profiles, self._notes = {}, []
 
-    def _shares(self) -> list[dict[str, bytes]]:
-        shares, size = [dict[str, bytes]()], 0
+    def _still_current(self, profiles: Profiles, lists: list[bytes]) -> Iterable[tuple[str, bytes]]:
+        """Whoever has changed a profile since it was read owes that list, and may have written it already."""
+        if self._replica.foreign_commits == self._foreign_commits:
+            return zip(profiles, lists, strict=True)
+        now = self._read(list(profiles))
+        return [(user, made) for user, made in zip(profiles, lists, strict=True) if now[user] == profiles[user]]
+
+    def _shares(self) -> list[Profiles]:
+        shares, size = [Profiles()], 0
         for user, profile in self.profiles.items():
             if len(shares[-1]) == LISTS_PER_TURN or size > PROFILE_BYTES_PER_TURN:
                 shares, size = [*shares, {}], 0

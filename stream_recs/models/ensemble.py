@@ -3,12 +3,13 @@
 Callers name items by their numbers. The kernels know only seats.
 """
 
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from stream_recs.models import blend, co_occurrence, evidence, learning, ranking, state
+from stream_recs.models import blend, co_occurrence, evidence, factors, learning, ranking, state
 from stream_recs.models.arrays import Array, best_first
 from stream_recs.models.popularity import FIVE_DAYS, HALF_LIVES
 from stream_recs.models.seats import NOBODY, Seats
@@ -22,8 +23,9 @@ class Ensemble:
         self.state = state.empty(factors, negative_ratio, seed)
         self.blend = blend.untrained()
         self.seats = Seats()
-        self._evidence, self._work = evidence.scratch(0), blend.scratch()
+        self._work, self._thread = blend.scratch(), threading.local()
         self._priors: Array | None = None
+        self._hot = np.zeros(0, np.int64)  # the candidates for everyone, as of `_priors`
         self._make_room()
 
     # Learning
@@ -38,9 +40,8 @@ class Ensemble:
         while len(steps):
             if not co_occurrence.has_headroom(self.state.pairs):
                 self._repack()
-            steps = steps[
-                learning.learn(self.state, self.blend, trail, steps, commit, items, self._evidence, self._work) :
-            ]
+            models, scratch = self._own()
+            steps = steps[learning.learn(models, self.blend, trail, steps, commit, items, scratch, self._work) :]
         self._priors = None
 
     def set_users(self, items: Array, users: Array, commit: int) -> None:
@@ -66,8 +67,14 @@ class Ensemble:
         self._priors = None
         if len(self.seats) > len(self.state.changed):
             self.state = state.with_room_for(self.state, len(self.seats) * 5 // 4 + 64)
-        if len(self._evidence.place) < len(self.state.changed):
-            self._evidence = evidence.scratch(len(self.state.changed))
+
+    def _own(self) -> tuple[state.State, evidence.Evidence]:
+        """The state with scratch space of this thread's own, so that several threads can rank at once."""
+        own = self._thread
+        if not hasattr(own, "evidence") or len(own.evidence.place) != len(self.state.changed):
+            own.evidence = evidence.scratch(len(self.state.changed))
+            own.factors = factors.scratch(self.state.factors.vectors.shape[1])
+        return self.state._replace(factors=self.state.factors._replace(**own.factors)), own.evidence
 
     def _repack(self) -> None:
         spare = int(self.state.pairs.slots.sum()) + 4 * co_occurrence.HEADROOM
@@ -79,6 +86,8 @@ class Ensemble:
         """[audience, seat] The log chance of each item by popularity alone."""
         if self._priors is None:
             self._priors = blend.priors(self.blend, self.state.popularity, len(self.seats), self._work)
+            hot = [best_first(prior, HOT_CANDIDATES) for prior in self._priors[: blend.STRANGER]]
+            self._hot = np.setdiff1d(np.concatenate(hot), [NOBODY])
         return self._priors
 
     def hot_lists(self, n: int, boosts: Mapping[int, float]) -> Iterator[tuple[str, Array, Array, Array]]:
@@ -98,9 +107,7 @@ class Ensemble:
             yield audience, self.seats.number[best], prior[best], vectors * TRUST_IN_OLD_VECTORS
 
     def blend_lists(self, trails: Array, starts: Array) -> tuple[Array, ...]:
-        priors = self.priors()
-        hot = np.unique(np.concatenate([best_first(prior, HOT_CANDIDATES) for prior in priors[: blend.STRANGER]]))
-        return self._picks(self.blend.weights, priors, hot[hot != NOBODY], trails, starts)
+        return self._picks(self.blend.weights, self.priors(), self._hot, trails, starts)
 
     def co_occurrence_list(self, trail: Array) -> Array:
         """One user's picks by the mean of the co-occurrence signals."""
@@ -112,14 +119,15 @@ class Ensemble:
         return picks[picks["score"] > 0.001]
 
     def _picks(self, weights: Array, priors: Array, hot: Array, trails: Array, starts: Array) -> tuple[Array, ...]:
-        seated = self.seats.seated(trails)
-        picks, lengths, vectors = ranking.blend_lists(self.state, weights, priors, hot, seated, starts, self._evidence)
+        (models, scratch), seated = self._own(), self.seats.seated(trails)
+        picks, lengths, vectors = ranking.blend_lists(models, weights, priors, hot, seated, starts, scratch)
         picks["item"] = self.seats.number[picks["item"]]
         return picks, lengths.reshape(-1, 2), vectors
 
     def factor_scores(self, trail: Array, with_popularity: bool) -> tuple[Array, Array]:
         """Every item, and one user's score for it by the latent factors, which know nothing of popularity."""
-        user, prior = ranking.user_vector(self.state, self.seats.seated(trail), self._evidence), self.priors()[-1]
+        (models, scratch), prior = self._own(), self.priors()[blend.FACTORS_ALONE]
+        user = ranking.user_vector(models, self.seats.seated(trail), scratch)
         scores = self.state.factors.vectors[: len(prior)] @ user
         if with_popularity:
             scores = scores * self.blend.weights[blend.FACTORS_ALONE, evidence.LFM] + prior
@@ -132,7 +140,8 @@ class Ensemble:
         return items
 
     def neighbour_lists(self, items: Array, n: int, with_ratings: bool) -> tuple[Array, Array]:
-        found, lengths = ranking.neighbour_lists(self.state, self.seats.of[items], n, with_ratings, self._evidence)
+        models, scratch = self._own()
+        found, lengths = ranking.neighbour_lists(models, self.seats.of[items], n, with_ratings, scratch)
         found["item"] = self.seats.number[found["item"]]
         return found, lengths
 

@@ -37,8 +37,17 @@ PER_ITEM = ("vectors", "effort")
 
 
 def empty(size: int, negative_ratio: float) -> Factors:
-    scratch = np.zeros(size, F32), np.zeros(size, F32), np.zeros(64, np.int32), np.zeros(64, F32)
-    return Factors(np.zeros((0, size), F32), np.zeros(0, F32), *scratch, float(negative_ratio), 1.0)
+    vectors, effort = np.zeros((0, size), F32), np.zeros(0, F32)
+    return Factors(vectors, effort, **scratch(size), negative_ratio=float(negative_ratio), hot_share=1.0)
+
+
+def scratch(size: int) -> dict[str, Array]:
+    return {
+        "user": np.zeros(size, F32),
+        "pull": np.zeros(size, F32),
+        "context": np.zeros(64, np.int32),
+        "shares": np.zeros(64, F32),
+    }
 
 
 @part
