@@ -48,7 +48,8 @@ services:
   redis:
     image: redis:7.4-alpine
     restart: unless-stopped
-    command: [redis-server, --appendonly, "yes", --appendfsync, everysec, --maxmemory-policy, noeviction]
+    command:
+      [redis-server, --appendonly, "yes", --appendfsync, everysec, --aof-load-truncated, "no", --maxmemory-policy, noeviction]
     ports: ["127.0.0.1:6379:6379"]
     volumes: ["redis:/data"]
     healthcheck:

@@ -2,10 +2,12 @@
 
 import fcntl
 import os
+import shutil
 import socket
+import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import redis
@@ -14,6 +16,9 @@ from stream_recs.errors import BadInput, Unavailable
 from stream_recs.store.server import run_server
 
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always", "--maxmemory-policy", "noeviction")
+# Left to itself, Redis 7.0 keeps half of a torn transaction in its file, and applies it at the restart after next.
+STRICT = ("--aof-load-truncated", "no")
+TORN = "Unexpected end of file"
 LOCK_PATIENCE = 5.0  # seconds for the server of a run that was just killed to finish stopping
 
 
@@ -25,14 +30,29 @@ def durable_server(folder: Path, port: int) -> Iterator[str]:
         f"port {port} is in use: choose another with --redis-port, or keep the data in the Redis that is there "
         "with `stream-recs serve`"
     )
-    with _locked(folder) as lock:
+    url, options = f"redis://127.0.0.1:{port}/0", ("--port", str(port), *DURABLE, *STRICT)
+    with _locked(folder) as lock, ExitStack() as server:
         if not is_free(port):
             raise taken
-        with run_server(folder, f"redis://127.0.0.1:{port}/0", "--port", str(port), *DURABLE, pass_fds=[lock]) as url:
-            with redis.Redis.from_url(url, decode_responses=True) as client:
-                if client.config_get("dir") != {"dir": str(folder)}:  # another server took the port meanwhile
-                    raise taken
-            yield url
+        try:
+            server.enter_context(run_server(folder, url, *options, pass_fds=[lock]))
+        except Unavailable as error:
+            if TORN not in str(error):
+                raise
+            _cut_off_the_torn_end(folder)
+            server.enter_context(run_server(folder, url, *options, pass_fds=[lock]))
+        with redis.Redis.from_url(url, decode_responses=True) as client:
+            if client.config_get("dir") != {"dir": str(folder)}:  # another server took the port meanwhile
+                raise taken
+        yield url
+
+
+def _cut_off_the_torn_end(folder: Path) -> None:
+    """That write was never acknowledged. Damage anywhere else is not repaired, since all after it would be lost."""
+    checker = shutil.which("redis-check-aof") or shutil.which("valkey-check-aof")
+    if checker:
+        manifest = folder / "appendonlydir" / "appendonly.aof.manifest"
+        subprocess.run([checker, "--fix", manifest], input=b"y\n", capture_output=True, check=False)
 
 
 @contextmanager

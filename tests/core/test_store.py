@@ -8,7 +8,8 @@ import redis
 
 from stream_recs import BadInput, Incompatible, Recommender, Unavailable
 from stream_recs.store import layout
-from stream_recs.store.server import free_port, throwaway_server
+from stream_recs.store.durable import durable_server
+from stream_recs.store.server import find_server, free_port, throwaway_server
 
 from .scenes import chart, click, contents, forget, ids, listing, rate
 
@@ -169,3 +170,19 @@ def test_readers_import_neither_numba_nor_faust(redis_url, namespace, command):
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "redis" in imported
     assert not imported & {"numba", "faust"}
+
+
+def test_a_torn_transaction_is_never_half_applied(need, tmp_path):
+    need(find_server(), "redis-server or valkey-server")
+    port = free_port()
+
+    def restart(transactions):
+        with durable_server(tmp_path, port) as url, Recommender(url) as recs:
+            for _ in range(transactions):
+                recs.store.redis.pipeline().incr("a").incr("b").execute()
+            return recs.store.redis.mget("a", "b")
+
+    assert restart(2) == [b"2", b"2"]
+    (log,) = tmp_path.glob("appendonlydir/*.incr.aof")
+    log.write_bytes(log.read_bytes()[:-18])
+    assert restart(1) == restart(0) == [b"2", b"2"]
