@@ -1,12 +1,22 @@
 """Posted events go to the topics, for the workers to learn."""
 
 import asyncio
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, Self
 
-from stream_recs.batch import Batch, Report
+from stream_recs.batch import Batch, Reject, Report
+from stream_recs.errors import StreamRecsError
 from stream_recs.kafka.producer import Producer
+from stream_recs.store import dead_letters
 from stream_recs.store.connection import Store
+from stream_recs.store.turn import Conflict, open_queue, take_turn
 from stream_recs.web.replies import Verdict, verdicts_of
+
+REDIS_PATIENCE = 3  # seconds
+
+log = logging.getLogger(__name__)
 
 
 class ToKafka:
@@ -17,6 +27,7 @@ class ToKafka:
     def __init__(self, store: Store) -> None:
         self._store, self._producer = store, Producer(store.settings)
         self._adopted = False
+        self._thread = ThreadPoolExecutor(1, "dead-letters")  # its own, so that a silent Redis holds up nothing else
 
     async def __aenter__(self) -> Self:
         await self._producer.__aenter__()
@@ -24,11 +35,13 @@ class ToKafka:
 
     async def __aexit__(self, *_: object) -> None:
         await self._producer.__aexit__()
+        self._thread.shutdown(wait=False)
 
     async def submit(self, events: list[Any]) -> list[Verdict]:
-        """Return once Kafka has the good events, and its topic of dead letters the bad ones."""
+        """Return once Kafka has the good events, and the dead letters have the bad ones."""
         batch = await asyncio.to_thread(self._check, events)
-        await self._producer.send_dead_letters(batch.rejects)  # first, so that its failure counts nothing twice
+        if batch.rejects:  # first, so that a failure here counts nothing twice
+            await self._send_dead_letters(batch.rejects)
         await self._producer.send([events[valid.place] for valid in batch.events])
         return verdicts_of(Report(len(batch.events), batch.rejects, []))
 
@@ -41,3 +54,21 @@ class ToKafka:
         for place, event in enumerate(events):
             batch.add(event, f"http[{place}]")
         return batch
+
+    async def _send_dead_letters(self, rejects: list[Reject]) -> None:
+        """Not by way of a worker, which might judge otherwise and learn what the sender was told is rejected."""
+        await self._producer.send_dead_letters(rejects)
+        try:
+            await asyncio.wait_for(asyncio.wrap_future(self._thread.submit(self._keep, rejects)), REDIS_PATIENCE)
+        except (StreamRecsError, TimeoutError):  # posting must go on while Redis is down
+            log.warning("Redis did not take %d dead letters, but their topic has them", len(rejects))
+
+    def _keep(self, rejects: list[Reject]) -> None:
+        with self._store.explained():
+            open_queue(self._store)
+        while True:
+            with suppress(Conflict), take_turn(self._store) as turn:
+                turn.head.rejected += len(rejects)
+                dead_letters.add(turn, rejects)
+                turn.finish()
+                return
