@@ -46,7 +46,7 @@ def load(paths: tuple[str, ...], columns: Columns, **flags: Any) -> None:
         click.echo(f"Namespace {recs.settings.namespace} now holds {holds}.")
     if tally.ignored:
         click.echo(f"Ignored {tally.ignored:,}: each repeats an event id, or is older than its user's `forget`.")
-    tally.show_rejects("`stream-recs dead-letters` has them")
+    tally.show_rejects("`stream-recs dead-letters list` shows them")
 
 
 def _news(standing: Standing) -> str | None:

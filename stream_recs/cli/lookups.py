@@ -7,6 +7,7 @@ import click
 import msgspec
 
 from stream_recs.cli.options import connect, setting_flags
+from stream_recs.files.source import printable
 from stream_recs.results import Entry, Reply, read_reply
 from stream_recs.settings import Metric, Model
 from stream_recs.store import heartbeats
@@ -103,21 +104,16 @@ def _show(reply: bytes, as_json: bool) -> None:
     if as_json:
         click.echo(reply)
     elif entries := read_reply(reply).items:
-        click.echo(table(entries))
+        click.echo(_table(entries))
     else:
         click.echo("No items. `stream-recs status` shows what this namespace holds.", err=True)
 
 
-def table(entries: list[Entry]) -> str:
-    names = [_printable(f"{entry.item}  {entry.title}" if entry.title else entry.item) for entry in entries]
+def _table(entries: list[Entry]) -> str:
+    names = [printable(f"{entry.item}  {entry.title}" if entry.title else entry.item) for entry in entries]
     width = max(map(len, names))
     return "\n".join(
         f"{rank:3}. {name:{width}}  {entry.score:.4f}  {entry.source}"
-        + (f", because of {_printable(entry.because)}" if entry.because else "")
+        + (f", because of {printable(entry.because)}" if entry.because else "")
         for rank, (name, entry) in enumerate(zip(names, entries, strict=True), 1)
     )
-
-
-def _printable(text: str) -> str:
-    """Users' text must not steer the terminal."""
-    return text if text.isprintable() else repr(text)

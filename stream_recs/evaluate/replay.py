@@ -32,7 +32,7 @@ class Feed:
 
     def __init__(self, recs: Recommender, sources: Sequence[Source], on_commit: Callable[[Report], None]) -> None:
         self._engine, self._on_commit = recs.engine, on_commit
-        self._rows = interleaved({source: source.spool.by_time(0, len(source), 0) for source in sources})
+        self._rows = interleaved({source: source.rows() for source in sources})
         self._next = next(self._rows, None)
 
     def learn_before(self, moment: float) -> None:

@@ -8,7 +8,7 @@ from stream_recs.batch import Batch
 from stream_recs.errors import BadInput
 from stream_recs.files.columns import Columns
 from stream_recs.files.formats import STANDARD_INPUT, read_rows
-from stream_recs.files.rows import Raw, add_row
+from stream_recs.files.rows import Raw, Row, add_row
 from stream_recs.files.spool import Spool, interleaved, pages
 from stream_recs.files.survey import Survey
 from stream_recs.settings import Settings
@@ -45,9 +45,9 @@ class Source:
     def __len__(self) -> int:
         return len(self.spool)
 
-    def rows(self, start: int = 0) -> Iterator[tuple[int, Raw]]:
-        """Each row's line and its event for `add_row`, in stable time order, less the `start` earliest."""
-        return (row[1:] for row in self.spool.by_time(0, len(self), start))
+    def rows(self) -> Iterator[Row]:
+        """In stable time order."""
+        return self.spool.by_time(0, len(self), 0)
 
     def origin(self, line: int) -> str:
         return f"{self.name} line {line}"
@@ -70,7 +70,7 @@ class Source:
 
 def in_time_order(sources: Sequence[Source]) -> Iterator[tuple[Source, int, Raw]]:
     """The rows of several files as one log. On a tie, the file named first goes first."""
-    return (row[1:] for row in interleaved({source: source.spool.by_time(0, len(source), 0) for source in sources}))
+    return (row[1:] for row in interleaved({source: source.rows() for source in sources}))
 
 
 def described(reason: str, payload: bytes) -> str:
@@ -81,4 +81,5 @@ def described(reason: str, payload: bytes) -> str:
 
 
 def printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

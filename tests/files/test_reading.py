@@ -35,7 +35,7 @@ def write(tmp_path):
 def read(path, columns=None, **settings):
     with Source(path, Settings(**settings), columns) as source:
         batch = Batch(source.settings)
-        for line, raw in source.rows():
+        for _, line, raw in source.rows():
             add_row(batch, raw, line)
         assert len(batch) == len(source)
         return batch
@@ -97,7 +97,7 @@ def test_parquet_lists_are_tags_and_whole_floats_are_ids(tmp_path):
 
 def test_standard_input_may_be_a_pipe():
     code = "from stream_recs.files import *; from stream_recs.settings import Settings\n"
-    code += "with Source('-', Settings()) as source: print([raw['item'] for _, raw in source.rows()])"
+    code += "with Source('-', Settings()) as source: print([raw['item'] for *_, raw in source.rows()])"
     done = subprocess.run([sys.executable, "-c", code], input=FORMS["gzip"], capture_output=True, check=True)
     assert done.stdout.strip() == b"['007', '7', 'a b']"
 
@@ -277,10 +277,10 @@ def test_a_file_larger_than_memory_is_sorted_stably(write, monkeypatch):
     expected = sorted(range(2, len(times) + 2), key=lambda line: times[line - 2])
     tracemalloc.start()
     with Source(path, Settings()) as source:
-        assert all(line == wanted for (line, _), wanted in zip(source.rows(), expected, strict=True))
+        assert all(line == wanted for (_, line, _), wanted in zip(source.rows(), expected, strict=True))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert [line for line, _ in source.rows(39_990)] == expected[39_990:]
+        assert [line for _, line, _ in source.spool.by_time(0, len(source), 39_990)] == expected[39_990:]
     assert peak < 5_000_000  # all the rows at once take three times that
 
 
