@@ -1,5 +1,6 @@
 """The findings as one HTML page, which has no script and fetches nothing."""
 
+from itertools import chain
 from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -8,6 +9,7 @@ from stream_recs.evaluate import plots
 from stream_recs.evaluate.findings import Findings, Weights
 from stream_recs.evaluate.plots import Scale
 from stream_recs.evaluate.replay import DAILY
+from stream_recs.families import families
 
 ABOUT = {
     "blend": "The default, which tunes itself",
@@ -21,10 +23,9 @@ ABOUT = {
     "item-pearson": "Own ratings of similar items",
     "item-euclidean": "Own ratings of similar items",
 }
-AUDIENCES = {"visiting": "In mid-visit", "returning": "Returning", "stranger": "Never seen before"}
 PLOTTED = ("popular", "lfm", "co-occurrence", "trending", DAILY, "blend")  # the last is drawn on top
 LEFT, RIGHT, TOP, BOTTOM = 48, 800, 14, 300
-SPARK_WIDTH, SPARK_HEIGHT = 200, 34
+SPARK_WIDTH, SPARK_HEIGHT = 90, 34
 SMALLEST_SPARK = 0.4  # each plot reaches up to this weight, so that a wobble about 0 looks like one
 
 
@@ -47,18 +48,19 @@ def page(findings: Findings) -> str:
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     span = findings.last - findings.first
+    grouped = families(next(iter(findings.weights.values())).signals)
     return environment.get_template("page.html").render(
         found=findings,
         about=ABOUT,
         spark_width=SPARK_WIDTH,
         spark_height=SPARK_HEIGHT,
-        audiences=AUDIENCES,
         first=plots.date(findings.first, span),
         last=plots.date(findings.last, span),
         judged_from=plots.date(findings.judged_from, span),
         bar=Scale(0, max(each.ndcg.value + each.ndcg.error for each in findings.models.values()) or 1, 0, 100),
         quality=_quality_plot(findings),
-        weights=_weight_plots(findings.weights, findings.first, findings.last),
+        families=_weight_plots(findings, grouped),
+        signals=_weight_plots(findings, {signal: [signal] for own in grouped.values() for signal in own}),
     )
 
 
@@ -86,16 +88,20 @@ def _quality_plot(findings: Findings) -> dict[str, object]:
     }
 
 
-def _weight_plots(weights: dict[str, Weights], first: float, last: float) -> dict[str, dict[str, Spark]]:
-    """[signal][audience] A weight that never moved was never learned, such as Pearson's on a log of clicks."""
-    x, rows = Scale(first, last, 0, SPARK_WIDTH), {}
-    for signal in next(iter(weights.values())).signals:
-        learned = {audience: own for audience, own in weights.items() if len(set(own.signals[signal])) > 1}
-        values = [0.0, SMALLEST_SPARK, *(value for own in learned.values() for value in own.signals[signal])]
-        y = Scale(min(values), max(values), SPARK_HEIGHT - 2, 2)
-        if learned:
-            rows[signal] = {audience: _spark(own.times, own.signals[signal], x, y) for audience, own in learned.items()}
-    return rows
+def _weight_plots(findings: Findings, rows: dict[str, list[str]]) -> dict[str, dict[str, Spark]]:
+    """[row][audience] The sum of the row's signals, unless it never moved, as Pearson's does not on a log of clicks."""
+    x, sparks = Scale(findings.first, findings.last, 0, SPARK_WIDTH), {}
+    for row, signals in rows.items():
+        sums = {audience: _summed(own, signals) for audience, own in findings.weights.items()}
+        if learned := {audience: series for audience, series in sums.items() if len(set(series)) > 1}:
+            values = [0.0, SMALLEST_SPARK, *chain.from_iterable(learned.values())]
+            y = Scale(min(values), max(values), SPARK_HEIGHT - 2, 2)
+            sparks[row] = {name: _spark(findings.weights[name].times, learned[name], x, y) for name in learned}
+    return sparks
+
+
+def _summed(weights: Weights, signals: list[str]) -> list[float]:
+    return [sum(reading) for reading in zip(*(weights.signals[signal] for signal in signals), strict=True)]
 
 
 def _spark(times: list[float], series: list[float], x: Scale, y: Scale) -> Spark:

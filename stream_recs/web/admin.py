@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from stream_recs.families import families
 from stream_recs.lookups import MAX_RESULTS
 from stream_recs.recommender import Recommender
 from stream_recs.results import Reply, Touch
@@ -24,8 +25,9 @@ def admin_routes(recs: Recommender) -> APIRouter:
     @router.get("/overview", responses=returns(Overview))
     def overview() -> Response:
         """The counts, each running writer's rate, lag and delay, and what the blend has learned."""
-        writers = heartbeats.current(recs.store)
-        return json_reply(Overview(recs.settings.namespace, time.time(), recs.stats(), writers, recs.blend()))
+        writers, blend = heartbeats.current(recs.store), recs.blend()
+        grouped = families(next((learned["weights"] for learned in blend.values()), ()))
+        return json_reply(Overview(recs.settings.namespace, time.time(), recs.stats(), writers, blend, grouped))
 
     @router.get("/dead-letters", responses=returns(list[Letter]))
     def latest_dead_letters(n: HowMany = 20) -> Response:

@@ -52,6 +52,7 @@ class Overview(msgspec.Struct):
     stats: Stats
     writers: dict[str, dict[str, Any]]
     blend: dict[str, dict[str, Any]]
+    families: dict[str, list[str]]  # the blend's signals, grouped
 
 
 def verdicts_of(report: Report) -> list[Verdict]:

@@ -14,6 +14,7 @@ from stream_recs.cli import main
 from stream_recs.evaluate import measures
 from stream_recs.evaluate.protocol import DAY, plan_requests
 from stream_recs.evaluate.replay import DAILY, MODELS, RATING_MODELS, replay
+from stream_recs.families import families
 from stream_recs.files import Source
 from stream_recs.settings import Settings
 
@@ -56,7 +57,7 @@ def test_it_finds_what_personalising_and_freshness_are_worth(judged):
         assert "times as much" in found["verdicts"][rival]
     assert models["blend"]["hit_rate"]["value"] > 0.6
     assert models["blend"]["coverage"]["value"] > models["popular"]["coverage"]["value"]
-    assert any(len(set(series)) > 1 for series in found["weights"]["visiting"]["signals"].values())
+    assert any(len(set(series)) > 1 for series in found["weights"]["new, visiting"]["signals"].values())
 
 
 def test_the_page_shows_the_same_and_fetches_nothing(judged, need):
@@ -73,7 +74,10 @@ def test_the_page_shows_the_same_and_fetches_nothing(judged, need):
         for model, quality in found["models"].items():
             assert f"{quality['ndcg']['value']:.4f}" in page.inner_text(f"tr[data-model='{model}']")
         assert page.locator(".plot [data-model=blend] .curve").bounding_box()["width"] > 500
-        assert page.locator(".weights .curve").count() > 10
+        assert page.locator("section > .weights .curve").count() > 10
+        series = found["weights"]["new, visiting"]["signals"]
+        total = sum(series[signal][-1] for signal in families(series)["Has the same users"])
+        assert f"{total:z.2f}" in page.locator("section > .weights tr", has_text="Has the same users").inner_text()
 
 
 def test_events_of_one_instant_are_scored_before_any_is_learned(tmp_path):

@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from stream_recs.families import FAMILIES
 from stream_recs.store.turn import current_head
 
 expect.set_options(timeout=30_000)
@@ -41,7 +42,14 @@ def test_it_asks_for_the_api_key_and_then_shows_the_figures(shop, page):
 
     learned = shop.recs.blend()["visiting"]
     expect(page.locator("#totals")).to_contain_text("5,000")
-    expect(page.locator("#weights tbody th")).to_have_text(list(learned["weights"]))
+    expect(page.locator("#weights .family th")).to_have_text(list(FAMILIES))  # so no signal lacks a family
+    assert sorted(page.locator("#weights .signal th").all_text_contents()) == sorted(learned["weights"])
+    family = page.locator("#weights tbody", has_text="Has the same users")
+    expect(family.locator(".signal").first).to_be_hidden()
+    family.get_by_role("button").click()
+    expect(family.locator(".signal").first).to_be_visible()
+    total = sum(learned["weights"][signal] for signal in family.locator(".signal th").all_text_contents())
+    expect(family.locator(".family td").first).to_have_text(f"{total:z.2f}".replace("-", "\N{MINUS SIGN}"))
     expect(page.locator(".tile", has_text="Hit rate")).to_contain_text(f"{learned['hit_rate']:.1%}")
     expect(page.locator(".tile", has_text="Lag")).to_contain_text("1 writer")
     expect(page.locator("#letters li")).to_contain_text(["item: required"])

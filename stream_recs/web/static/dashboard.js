@@ -13,7 +13,7 @@ async function followFigures() {
   const overview = await call("admin/overview");
   const audiences = Object.entries(overview.blend).filter(([name]) => name !== "lfm"); // which is a model of its own
   showVitals(overview, audiences);
-  showBlend(audiences);
+  showBlend(audiences, overview.families);
 }
 
 async function followDeadLetters() {
