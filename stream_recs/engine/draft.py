@@ -14,7 +14,7 @@ from stream_recs.engine.replica import Replica
 from stream_recs.models import co_ratings as sums
 from stream_recs.models import profiles
 from stream_recs.models.arrays import NO_RATING, TOUCH, Array, lasting, touched
-from stream_recs.store import co_ratings, dead_letters, encoding
+from stream_recs.store import co_ratings, dead_letters, encoding, progress
 from stream_recs.store.people import People
 from stream_recs.store.turn import Turn
 
@@ -31,6 +31,8 @@ class Draft:
         self.report = Report(0, batch.rejects, [])
         self.items = Items(self.registry, self.entry)
         self.forgotten: set[str] = set()
+        self.note = ""  # of the lists that it owes
+        self._taken = 0  # touches taken from the profiles of merged and forgotten users
 
         events = self._without_duplicates(batch.events)
         users = {event.user: None for event in events if event.kind != "item"}
@@ -121,12 +123,12 @@ class Draft:
         """Empty a user's profile, and return what it held of items that still exist."""
         history = np.frombuffer(self.people.profiles([user])[0], TOUCH)
         history = history[self.items.alive(history["item"])]
-        self.people.changed[user] = b""
+        self.people.changed[user], self._taken = b"", self._taken + len(history) + 10
         self.items.count(history["item"][touched(history)], -1)
         return history
 
-    def write(self) -> Entry:
-        """Queue all of it on the turn, and return the entry for the journal."""
+    def write(self) -> None:
+        """Queue all of it on the turn, and complete the entry for the journal."""
         people, idle_since, idle = self.people, self.entry.age - self.retention, np.zeros(0, np.int64)
         if idle_since > 0:
             people.expire(idle_since, min(2 * len(people.changed) + 100, MAX_EXPIRIES))
@@ -141,12 +143,19 @@ class Draft:
             users = items["users"][np.searchsorted(items["item"], changes.touches["item"]).clip(max=len(items) - 1)]
             co_ratings.log(self.turn, changes, list(people.changed), users)
         self._write_dead_letters()
-        return self.entry
+        self.note = progress.owe(self.turn, self.entry.token, [user for user, kept in people.changed.items() if kept])
+
+    def weight(self) -> int:
+        """Roughly how much work the commit is for Redis, in bytes."""
+        profiles = sum(map(len, self.people.changed.values()))
+        return 1 + profiles + 500 * len(self.entry.listings) + 200 * self._taken
 
     def _write_dead_letters(self) -> None:
         rejects = self.report.rejects
         self.turn.head.rejected += len(rejects)
         if self.forgotten:
-            dead_letters.remove(self.turn, dead_letters.naming(self.turn.store, self.forgotten))
-            rejects = [reject for reject in rejects if not dead_letters.names_any(reject.payload, self.forgotten)]
+            names_one = dead_letters.naming(self.forgotten)
+            letters = dead_letters.latest(self.turn.store, dead_letters.KEPT)
+            dead_letters.remove(self.turn, [letter.id for letter in letters if names_one(letter.payload)])
+            rejects = [reject for reject in rejects if not names_one(reject.payload)]
         dead_letters.add(self.turn, rejects)

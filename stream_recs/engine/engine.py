@@ -1,5 +1,6 @@
 """The one way in. Kafka, HTTP, files and evaluation all hand batches to `commit`, and then call `refresh`."""
 
+import heapq
 import secrets
 import threading
 import time
@@ -15,7 +16,7 @@ from stream_recs.engine.replica import Replica
 from stream_recs.engine.sync import Sync
 from stream_recs.engine.warm_up import warm_up
 from stream_recs.errors import Incompatible, Unavailable
-from stream_recs.store import journal, progress
+from stream_recs.store import catalogue, journal, progress
 from stream_recs.store.connection import Store
 from stream_recs.store.turn import Conflict, Head, Turn, current_head, open_queue
 
@@ -24,7 +25,7 @@ MAX_COMMIT_EVENTS, COMMIT_BYTES = 2000, 1 << 20
 
 WORTH_A_THREAD = 200  # events; the models learn fewer when they are next needed
 MAX_OWED_BYTES = 32 << 20  # of profiles whose lists a bulk load puts off
-RENEWALS_PER_EVENT, MAX_RENEWALS = 2, 200  # of absent users' lists, in one refresh
+RENEWALS = 100  # of absent users' lists, in one refresh
 ABANDONED_AFTER = 8.0  # seconds; longer than a live writer under a backlog puts lists off
 HURRIED_NEIGHBOURS_EVERY = 2.0
 SNAPSHOT_AFTER_BYTES, SNAPSHOT_AFTER_COMMITS = 16 << 20, 4000
@@ -44,7 +45,6 @@ class Engine:
         self._has_written = False
         self._fold: folding.Fold | None = None
         self._neighbours_due = 0.0
-        self._unrefreshed = 0  # events
 
     def start(self) -> None:
         """Do now what the first commit would: check the server, compile the kernels and load the models."""
@@ -83,36 +83,38 @@ class Engine:
 
     def commit(self, batch: Batch) -> Report:
         """Count a batch and move its sources' offsets: all of it, exactly once, or on an error none of it."""
-        token, draft, deadline = secrets.token_hex(8), None, 0.0
         with self._lock:
             self._prepare_to_write()
-            while True:
-                try:
-                    with self._sync.turn() as turn:
-                        if draft and turn.has_receipt(token):  # it landed, and only the reply was lost
-                            break
-                        self._settle_settings(turn, batch)
-                        progress.advance(turn, batch.spans)
-                        draft = Draft(turn, self._sync.replica, batch, token)
-                        entry, changed = draft.write(), draft.people.changed
-                        note = progress.owe(turn, token, [user for user, profile in changed.items() if profile])
-                        journal.append(turn, token, encode(entry))
-                        turn.finish()
-                    self._sync.replica.accept(entry)
-                    break
-                except Conflict:
-                    deadline = time.monotonic() + VERDICT_PATIENCE
-                except Unavailable:
-                    if time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.1)
-            self._owed.add(changed | dict.fromkeys(draft.people.expired, b""), [note])
-            self._unrefreshed += len(batch)
+            draft, first_try = self._land(batch)
+            profiles = draft.people.changed | dict.fromkeys(draft.people.expired, b"")
+            self._owed.add(profiles, [draft.note], current=first_try)
             if len(batch) >= WORTH_A_THREAD:
                 self._sync.replica.train_meanwhile()
-            written = sum(map(len, changed.values())) + 500 * len(entry.listings) + 1
-            self.batch_size = min(max(len(batch) * COMMIT_BYTES // written, 200), MAX_COMMIT_EVENTS)
+            self.batch_size = min(max(len(batch) * COMMIT_BYTES // draft.weight(), 100), MAX_COMMIT_EVENTS)
             return draft.report
+
+    def _land(self, batch: Batch) -> tuple[Draft, bool]:
+        """The draft that Redis took, and whether it was the first."""
+        token, draft, deadline = secrets.token_hex(8), None, 0.0
+        while True:
+            try:
+                with self._sync.turn() as turn:
+                    if draft and turn.has_receipt(token):  # it landed, and only the reply was lost
+                        return draft, False
+                    self._settle_settings(turn, batch)
+                    progress.advance(turn, batch.spans)
+                    draft = Draft(turn, self._sync.replica, batch, token)
+                    draft.write()
+                    journal.append(turn, token, encode(draft.entry))
+                    turn.finish()
+                self._sync.replica.accept(draft.entry)
+                return draft, not deadline
+            except Conflict:
+                deadline = time.monotonic() + VERDICT_PATIENCE
+            except Unavailable:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
 
     def refresh(self, hurried: bool = False) -> bool:
         """Bring the lists up to date, and do a little upkeep. True if there is more upkeep to do.
@@ -126,13 +128,13 @@ class Engine:
                     head = current_head(self.store)
                     self._sync.trained(head)
                     self._owed.adopt_abandoned(ABANDONED_AFTER)
-                    self._owed.add_renewals(0 if hurried else min(RENEWALS_PER_EVENT * self._unrefreshed, MAX_RENEWALS))
+                    self._owed.add_renewals(head.events, 0 if hurried else RENEWALS)
                     self._owed.publish(head.trending)
-                    self._unrefreshed = 0
                     break
             with suppress(Conflict):
                 if head.similar < head.commit and not (hurried and time.monotonic() < self._neighbours_due):
                     self._publish_neighbours(head.similar)
+                self._unshelve_expired()
                 self._snapshot_if_due(head)
                 if not folding.is_due(head, hurried):
                     return False
@@ -175,6 +177,17 @@ class Engine:
                     turn.head.similar = commit
         now = time.monotonic()
         self._neighbours_due = now + max(HURRIED_NEIGHBOURS_EVERY, 20 * (now - started))
+
+    def _unshelve_expired(self) -> None:
+        """Lookups pass over expired items anyway, but only over so many."""
+        registry = self._sync.replica.registry
+        while registry.expiries and registry.expiries[0][0] < time.time():
+            due: list[int] = []
+            with self._sync.turn_for_derived_data() as turn:
+                while registry.expiries and registry.expiries[0][0] < time.time() and len(due) < LISTS_PER_TURN:
+                    due.append(heapq.heappop(registry.expiries)[1])
+                listings = {item: registry.listings[item] for item in due}
+                catalogue.unshelve(turn, {item: listing for item, listing in listings.items() if not listing.visible})
 
     def _snapshot_if_due(self, head: Head) -> None:
         """A snapshot waits for a journal in proportion to its own size, so its cost per event is constant."""

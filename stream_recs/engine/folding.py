@@ -18,8 +18,6 @@ MAX_LOG_BYTES, MAX_LOG_RECORDS = 4 << 20, 2000  # a reader of the sums reads the
 PEARSON_SHRINK = 10
 STEPS_AHEAD = 3
 
-_threads = ThreadPoolExecutor(2, "folding")
-
 
 def is_due(head: Head, hurried: bool) -> bool:
     """A fold may rewrite every row, so it waits until the log is a fair share of them, or until it must."""
@@ -41,6 +39,7 @@ class Fold:
         self.items, firsts = np.unique(self.log.items, return_index=True)
         pairs = np.add.reduceat(self.log.shares["partners"][self.log.by_item].astype(np.int64), firsts)
         self.work = np.cumsum(pairs + sums.MAX_CO_RATED // 4)
+        self._threads = ThreadPoolExecutor(2, "folding")
         self._ahead: dict[int, Future[Step]] = {}
 
     def is_current(self, head: Head) -> bool:
@@ -53,7 +52,7 @@ class Fold:
         while len(self._ahead) < STEPS_AHEAD and first < len(self.items):
             stop = int(np.searchsorted(self.work, self.work[first] + PAIRS_PER_STEP, "right"))
             items = self.items[first:stop].astype(np.int64)
-            self._ahead[below] = ahead.get(below) or _threads.submit(self._prepare, below, items)
+            self._ahead[below] = ahead.get(below) or self._threads.submit(self._prepare, below, items)
             first, below = stop, int(items[-1]) + 1
         if not self._ahead:
             raise Conflict

@@ -41,10 +41,13 @@ class OwedLists:
         self._renewals = Renewals()
         self._starting = True  # then the writer that died may well be this one
 
-    def add(self, profiles: Profiles, notes: Iterable[str]) -> None:
+    def add(self, profiles: Profiles, notes: Iterable[str], current: bool = True) -> None:
+        """Profiles are `current` if the replica has followed no other writer's commit since they were known."""
         self._drop_if_reloaded()
         if not self.profiles:
             self._foreign_commits = self._replica.foreign_commits
+        if not current:
+            self._foreign_commits = -1
         self.profiles |= profiles
         self._notes += notes
 
@@ -53,16 +56,13 @@ class OwedLists:
         self._drop_if_reloaded()
         while notes := progress.abandoned(self.store, set(self._notes), 0 if self._starting else after):
             users = list({user: None for users in notes.values() for user in users})
-            self.add(self._read(users), notes)
-            self._foreign_commits = -1
+            self.add(self._read(users), notes, current=False)
             self.sync.trained()  # so that it knows every item in these profiles
         self._starting = False
 
-    def add_renewals(self, limit: int) -> None:
-        """Take on the lists of some users who have been away for a while."""
-        if self.store.settings.model == "blend" and (
-            users := self._renewals.take_due(self._replica.registry.clock, limit)
-        ):
+    def add_renewals(self, events: int, limit: int) -> None:
+        """Take on the lists of some users who have been away for a while. The namespace has this many `events`."""
+        if users := self._renewals.take_due(self._replica.registry.clock, events, limit):
             self.add(self._read(users), ())
             self.sync.trained()
 
@@ -87,13 +87,15 @@ class OwedLists:
                         turn.write_pairs("HSET", turn.keys.now, hot.items())
                     if some is shares[-1]:
                         progress.settle(turn, self._notes)
-                last_seen = np.frombuffer(b"".join(profile[-TOUCH.itemsize :] for profile in some.values()), TOUCH)[
-                    "ts"
-                ]
-                self._renewals.schedule(some, last_seen, replica.registry.clock)
+                self._schedule_renewals(some, turn.head.events)
                 for user in some:
                     del self.profiles[user]
         self.profiles, self._notes = {}, []
+
+    def _schedule_renewals(self, profiles: Profiles, events: int) -> None:
+        if self.store.settings.model == "blend":
+            latest = np.frombuffer(b"".join(profile[-TOUCH.itemsize :] for profile in profiles.values()), TOUCH)
+            self._renewals.schedule(profiles, latest["ts"], self._replica.registry.clock, events)
 
     def _still_current(self, profiles: Profiles, lists: list[bytes]) -> Iterable[tuple[str, bytes]]:
         """Whoever has changed a profile since it was read owes that list, and may have written it already."""

@@ -62,4 +62,4 @@ class NeighbourLists:
         turn.write_pairs("HSET", turn.keys.similar, ((code, packed) for _, code, packed, _ in alive if packed))
         turn.write_all("HDEL", turn.keys.similar, (code for _, code, packed, _ in alive if not packed))
         catalogue.shelve(turn, ((code, rank, listings.get(item)) for item, code, _, rank in alive if rank))
-        catalogue.unshelve(turn, [item for item, _, _, rank in alive if not rank and item not in listings])
+        catalogue.unshelve(turn, {item: None for item, _, _, rank in alive if not rank and item not in listings})

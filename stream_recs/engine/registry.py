@@ -1,5 +1,6 @@
 """The exact facts that a commit is drafted from: the clocks, the items, the catalogue and recent event ids."""
 
+import heapq
 from collections import deque
 from collections.abc import Iterator
 
@@ -28,6 +29,7 @@ class Registry:
         self.standing = np.zeros(0, STANDING)
         self.listings: dict[int, Listing] = {}
         self.boosts: dict[int, float] = {}
+        self.expiries: list[tuple[float, int]] = []  # a heap of times and items, some no longer true
         self.event_ids: set[int] = set()
         self._ids_in_order: deque[int] = deque()
 
@@ -57,8 +59,12 @@ class Registry:
             self.standing = grown(self.standing, len(self.names) * 5 // 4)
 
     def _list(self, listings: dict[int, Listing]) -> None:
-        self.listings |= listings
         for item, listing in listings.items():
+            if listing.expires is not None and (
+                item not in self.listings or self.listings[item].expires != listing.expires
+            ):
+                heapq.heappush(self.expiries, (listing.expires, item))
+            self.listings[item] = listing
             self.boosts.pop(item, None)
             if listing.boosted:
                 self.boosts[item] = listing.boost or 0

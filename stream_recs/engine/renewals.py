@@ -2,11 +2,12 @@
 
 Lookups mix a cached list with today's popularity, but only ranking shows how today's items suit its user. So a list is
 renewed each time its user's absence has doubled, the briefest absences first, as far as spare effort goes.
+While a namespace is young each event can change much, so lists are also renewed as its events grow in number.
 A writer remembers only the users whom it has ranked since it started: losing this costs a little quality and no more.
 """
 
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 
@@ -15,29 +16,37 @@ from stream_recs.models.arrays import Array
 FIRST_AFTER = 3600.0
 LEVELS = 9
 MAX_USERS = 250_000
+YOUNG, GROWTH = 20_000, 1.05  # events
 
 
 class Renewals:
     def __init__(self) -> None:
         self._queues = [OrderedDict[str, float]() for _ in range(LEVELS)]  # each user's due time, earliest first
         self._levels: dict[str, int] = {}
+        self._early = OrderedDict[str, float]()  # the number of events at which each is due
 
-    def schedule(self, users: Iterable[str], last_seen: Array, clock: float) -> None:
+    def schedule(self, users: Collection[str], last_seen: Array, clock: float, events: int) -> None:
         levels = np.log2(((clock - last_seen) / FIRST_AFTER + 1).clip(1, 2 ** (LEVELS - 1))).astype(int)
         due = [clock + FIRST_AFTER * 2**level for level in range(LEVELS)]
         for user, level in zip(users, levels.tolist(), strict=True):
             if user in self._levels:
                 del self._queues[self._levels[user]][user]
             self._levels[user], self._queues[level][user] = level, due[level]
+        for user in users if self._early or events < YOUNG else ():
+            self._early.pop(user, None)
+            if events < YOUNG:
+                self._early[user] = events * GROWTH
         for queue in reversed(self._queues):
             while queue and len(self._levels) > MAX_USERS:
                 self._take(queue)
 
-    def take_due(self, clock: float, limit: int) -> list[str]:
+    def take_due(self, clock: float, events: int, limit: int) -> list[str]:
         users: list[str] = []
         for queue in self._queues:
             while queue and len(users) < limit and next(iter(queue.values())) <= clock:
                 users.append(self._take(queue))
+        while self._early and len(users) < limit and next(iter(self._early.values())) < events:
+            users.append(self._early.popitem(last=False)[0])
         return users
 
     def _take(self, queue: OrderedDict[str, float]) -> str:

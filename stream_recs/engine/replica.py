@@ -22,8 +22,6 @@ from stream_recs.store import encoding, journal
 from stream_recs.store.connection import Store
 from stream_recs.store.turn import Head
 
-_trainer = ThreadPoolExecutor(thread_name_prefix="training")
-
 
 class Replica:
     """The registry follows each entry at once. The models follow in `train`, which need not hold up other writers."""
@@ -35,6 +33,7 @@ class Replica:
         self.models = Ensemble(settings.factors, settings.negative_ratio, settings.seed)
         self.foreign_commits = 0
         self._untrained: deque[tuple[int, Entry]] = deque()
+        self._trainer = ThreadPoolExecutor(1, "training")
         self._training: Future[None] | None = None
 
     def accept(self, entry: Entry) -> None:
@@ -61,7 +60,7 @@ class Replica:
         """Train on another thread while the next batch is committed, which needs only the registry."""
         if self._training:
             self._training.result()
-        self._training = _trainer.submit(self._learn_entries)
+        self._training = self._trainer.submit(self._learn_entries)
 
     def _learn_entries(self) -> None:
         models = self.models

@@ -37,7 +37,7 @@ RECORD = np.dtype([("events", "<i8"), ("samples", "<i8"), ("loss", "<f8"), ("hit
 class Blend(NamedTuple):
     weights: Array  # [audience, signal]
     doubt: Array  # [audience, signal, signal] their covariance
-    first_doubt: Array  # [signal] the variance of each weight before any evidence
+    first_doubt: Array  # [audience, signal] the variance of each weight before any evidence
     record: Array  # [audience] RECORD
 
 
@@ -53,16 +53,18 @@ class Workings(NamedTuple):
 
 def untrained() -> Blend:
     weights = np.zeros((FACTORS_ALONE + 1, SIGNAL_COUNT))
-    weights[:, PERSONAL:] = 0.08
-    weights[:, PERSONAL] = 0.03
-    weights[VISITING:STRANGER:2, : personal.FAME], weights[RETURNING:STRANGER:2, : personal.FAME] = 0.3, 0.2
+    weights[:, PERSONAL:] = 0.02
+    # Until the stream says otherwise, history counts most in mid-visit, and what no one wanted for days is stale.
+    visiting, returning = weights[VISITING:STRANGER:NEW], weights[RETURNING:STRANGER:NEW]
+    visiting[:, : personal.FAME], returning[:, : personal.FAME] = 0.3, 0.13
+    returning[:, SIGNALS.index("votes, 1 d")], returning[:, SIGNALS.index("votes, 5 d")] = 0.8, 0.4
+    weights[STRANGER:, PERSONAL + 1 :] = 0.08
     weights[FACTORS_ALONE, personal.LFM] = 1
-    return Blend(
-        weights,
-        np.tile(DOUBT * np.eye(SIGNAL_COUNT), (len(weights), 1, 1)),
-        np.full(SIGNAL_COUNT, DOUBT),
-        np.zeros(len(weights), RECORD),
-    )
+    doubt = np.full(weights.shape, DOUBT)
+    # Strangers get the trending list, where every vote must count, wherever in a visit it came.
+    opening = [k for k, name in enumerate(SIGNALS) if "first of a visit" in name]
+    weights[STRANGER, opening] = doubt[STRANGER, opening] = 0
+    return Blend(weights, doubt[:, None] * np.eye(SIGNAL_COUNT), doubt, np.zeros(len(weights), RECORD))
 
 
 def scratch() -> Workings:
@@ -179,7 +181,7 @@ def _learn(blend: Blend, audience: int, target: int, size: int, evidence: Eviden
     for signal in range(SIGNAL_COUNT):
         row = evidence.features[signal] if signal < PERSONAL else work.features[signal - PERSONAL]
         work.gradient[signal] = row[target] - dot(chances, row) / total
-    _newton_step(weights, blend.doubt[audience], blend.first_doubt, work.gradient, work.step)
+    _newton_step(weights, blend.doubt[audience], blend.first_doubt[audience], work.gradient, work.step)
     _keep_sensible(weights, blend.doubt[audience], audience)
 
     record = blend.record[audience]

@@ -27,6 +27,10 @@ class Listing(msgspec.Struct, array_like=True, gc=False):
     def boosted(self) -> bool:
         return self.boost not in (None, 1)
 
+    @property
+    def visible(self) -> bool:
+        return not self.hidden and (self.expires is None or self.expires > time.time())
+
     def updated(self, fields: Mapping[str, Any], ts: float) -> Self:
         newer = {name: value for name, value in fields.items() if ts >= self.set_at.get(name, 0)}
         return msgspec.structs.replace(self, **newer, set_at=self.set_at | dict.fromkeys(newer, ts))
@@ -56,7 +60,7 @@ def list_items(turn: Turn, changes: Sequence[tuple[int, str, Listing | None, Lis
     for code, (_, name, old, new) in zip(encoding.codes([change[0] for change in changes]), changes, strict=True):
         cards[code] = encoding.card(name, new.title, 0 if new.hidden else new.expires, new.tags or ())
         boosts[code] = new.boost if new.boosted else None
-        shelves = _shelves(turn, new)
+        shelves = _shelves(turn, new) if new.visible else set()
         for key in shelves:
             added[key].extend((UNTOUCHED + now, code))
         for key in _shelves(turn, old) - shelves:
@@ -76,14 +80,19 @@ def shelve(turn: Turn, items: Iterable[tuple[bytes, float, Listing | None]]) -> 
     """Give items that have users their rank on each of their shelves."""
     ranked = defaultdict[str, list[object]](list)
     for code, rank, listing in items:
-        for key in (turn.keys.shelf,) if listing is None else _shelves(turn, listing):
+        for key in _shelves(turn, listing) if listing is None or listing.visible else ():
             ranked[key].extend((rank, code))
     for key, pairs in ranked.items():
         turn.write("ZADD", key, *pairs)
 
 
-def unshelve(turn: Turn, items: Sequence[int]) -> None:
-    turn.write_all("ZREM", turn.keys.shelf, encoding.codes(items))
+def unshelve(turn: Turn, items: Mapping[int, Listing | None]) -> None:
+    removed = defaultdict[str, list[bytes]](list)
+    for code, listing in zip(encoding.codes(list(items)), items.values(), strict=True):
+        for key in _shelves(turn, listing):
+            removed[key].append(code)
+    for key, codes in removed.items():
+        turn.write("ZREM", key, *codes)
 
 
 def retire(turn: Turn, numbers: Mapping[str, int]) -> None:
@@ -95,6 +104,4 @@ def retire(turn: Turn, numbers: Mapping[str, int]) -> None:
 
 
 def _shelves(turn: Turn, listing: Listing | None) -> set[str]:
-    if listing and listing.hidden:
-        return set()
     return {turn.keys.shelf, *(turn.keys.tag + tag for tag in (listing and listing.tags) or ())}

@@ -1,9 +1,12 @@
 """The latest rejected events, each with its reason and origin."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+
+import msgspec
 
 from stream_recs.batch import Reject
 from stream_recs.store.connection import Store
@@ -12,6 +15,8 @@ from stream_recs.store.turn import Turn
 KEPT = 10_000
 MAX_PAYLOAD = 4096
 MAX_PER_COMMIT = 2000
+
+_read_object = msgspec.json.Decoder(dict).decode
 
 
 @dataclass(frozen=True)
@@ -48,18 +53,20 @@ def latest(store: Store, n: int) -> list[DeadLetter]:
         return list(islice(_latest_first(store), n))
 
 
-def naming(store: Store, users: Collection[str]) -> list[str]:
-    """The ids of the letters that name one of these users."""
-    return [letter.id for letter in _latest_first(store) if names_any(letter.payload, users)]
+def naming(users: Collection[str]) -> Callable[[bytes], bool]:
+    """A test of whether a payload names one of these users. If it is not a JSON object, any mention counts."""
+    mention = re.compile(
+        b"|".join({re.escape(text.encode()) for user in users for text in (user, json.dumps(user)[1:-1])})
+    )
 
+    def names_one(payload: bytes) -> bool:
+        try:
+            event = _read_object(payload)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return bool(mention.search(payload))
+        return any(str(event[field]) in users for field in ("user", "user_id", "into") if field in event)
 
-def names_any(payload: bytes, users: Collection[str]) -> bool:
-    """Whether a payload names one of these users. If it is not a JSON object, any mention counts."""
-    try:
-        event = json.loads(payload)
-        return any(str(event[field]) in users for field in ("user", "user_id", "into") if field in event.keys())  # noqa: SIM118
-    except (ValueError, AttributeError, RecursionError):
-        return any(user.encode() in payload or json.dumps(user)[1:-1].encode() in payload for user in users)
+    return names_one
 
 
 def _latest_first(store: Store) -> Iterator[DeadLetter]:

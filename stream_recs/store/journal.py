@@ -56,11 +56,12 @@ class Upload:
     def install(self, turn: Turn, commit: int, journal_bytes: int) -> None:
         """Make it the namespace's snapshot. It was taken at `commit`, when the journal had `journal_bytes`."""
         keys, head = turn.keys, turn.head
-        _, chunks = self.store.redis.pipeline().persist(self.key).llen(self.key).execute()
+        _, chunks = self.store.redis.pipeline().expire(self.key, LEASE).llen(self.key).execute()
         if chunks == self.chunks and commit > head.snapshot:
             head.snapshot, head.snapshot_bytes = commit, self.size
             head.journal_bytes = max(head.journal_bytes - journal_bytes, 0)
             turn.write("UNLINK", keys.snapshot)
             turn.write("RENAME", self.key, keys.snapshot)
+            turn.write("PERSIST", keys.snapshot)
             turn.write("XTRIM", keys.journal, "MINID", f"{max(commit - OVERLAP, 0)}-0")
         turn.write("UNLINK", self.key, keys.snapshot_lease)

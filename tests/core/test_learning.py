@@ -187,3 +187,29 @@ def test_a_what_if_writes_nothing(recs):
         ("b", "b-1")
     }
     assert contents(recs) == before
+
+
+@pytest.mark.parametrize("readers", [30, 200])
+def test_a_week_old_list_gives_way_even_where_no_one_has_returned_before(recs, readers):
+    dice = random.Random(1)
+
+    def day(name, at):
+        stories = [f"{name} {k}" for k in range(20)]
+        return [e for k in range(readers) for e in visit(f"{name} reader {k}", dice.sample(stories, 5), at + 30 * k)]
+
+    recs.learn([*day("old", 0), *visit("away", ["old 0", "old 1", "old 2"], 30 * readers)])
+    recs.learn(day("new", 8 * DAY))
+    assert {item[:3] for item in ids(recs.recommend("away"))} == {"new"}
+
+
+def test_an_early_list_follows_what_later_users_teach(recs):
+    recs.learn([click("early", "A")])
+    recs.learn([*(e for k in range(5) for e in visit(f"u{k}", "AB", 10)), *crowd("H", 7, 20)])
+    assert [(entry.item, entry.because) for entry in recs.recommend("early")] == [("B", "A"), ("H", None)]
+
+
+def test_trending_counts_a_click_wherever_in_a_visit_it_came(recs):
+    visits = [[f"landing {k}", "hit"] for k in range(300)] + [["minor"]] * 30
+    random.Random(1).shuffle(visits)
+    recs.learn(e for k, items in enumerate(visits) for e in visit(f"u{k}", items, 10 * k))
+    assert ids(recs.trending(2)) == ["hit", "minor"]

@@ -4,6 +4,8 @@ import time
 
 import pytest
 
+from stream_recs import Recommender
+
 from .scenes import chart, click, contents, crowd, ids, listing, scores, two_camps, visit
 
 LOOKUPS = {
@@ -146,3 +148,15 @@ def test_a_basket_adds_up_its_items_neighbours(recs):
     assert entries[0].score == pytest.approx(scores(recs.similar("tea"))["cup"] + scores(recs.similar("coffee"))["cup"])
     assert {e.item: e.because for e in entries[1:]} == {"pot": "tea", "grinder": "coffee", "other": None}
     assert ids(recs.recommend_for_items([])) == ids(recs.trending())
+
+
+def test_neither_tag_mates_nor_expired_items_use_up_the_search(redis_url, namespace):
+    with Recommender(redis_url, namespace=namespace) as recs:
+        soon, rare = time.time() + 3, [f"rare {k}" for k in range(10)]
+        recs.learn([listing(item, tags=["rare"]) for item in rare])
+        recs.learn([listing(f"i{k}", tags=["shop"]) for k in range(11_000)])
+        assert sorted(ids(recs.similar("i1", tags=["rare"]))) == rare
+        recs.learn([listing(f"i{k}", 1, expires=soon) for k in range(11_000)])
+        time.sleep(max(soon - time.time(), 0))
+        recs.engine.refresh()
+        assert sorted(ids(recs.trending(20))) == rare

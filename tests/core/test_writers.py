@@ -1,5 +1,6 @@
 """Several writers on one namespace, and writers that start, stop and die."""
 
+import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,7 +13,7 @@ from stream_recs.shop import Shop
 from stream_recs.store import progress
 from stream_recs.store.turn import current_head
 
-from .scenes import START, chart, click, contents, forget, ids, listing, merge, scores, two_camps, visit
+from .scenes import START, chart, click, contents, forget, ids, listing, merge, rate, scores, two_camps, visit
 
 
 def batch_of(engine, events, **spans):
@@ -149,3 +150,18 @@ def test_writers_at_the_same_time_count_as_one_does(redis_url, namespace):
         for user in {event["user"] for event in events}:
             assert set(shared.history(user)) == set(alone.history(user))
             assert not set(ids(shared.recommend(user, 200))) & set(ids(alone.history(user)))
+
+
+def _learn_in_a_child(url, namespace):
+    with Recommender(url, namespace=namespace) as recs:
+        recs.learn([rate(f"child {k % 100}", f"i{k // 100}", 3) for k in range(300)])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_learn(redis_url, namespace):
+    _learn_in_a_child(redis_url, f"{namespace}-parent")
+    child = multiprocessing.get_context("fork").Process(target=_learn_in_a_child, args=(redis_url, namespace))
+    child.start()
+    child.join(120)
+    child.kill()
+    assert child.exitcode == 0

@@ -2,7 +2,7 @@
 -- because, support}, and one more place for its card. Entries without a score fill a list up.
 
 local PAGE = 100
-local MAX_SCAN = 20000 -- entries that one lookup may take from the shelves, so that no filter stalls Redis
+local MAX_SCAN, MAX_MATES = 10000, 300 -- entries that a source may take from the shelves, so that no filter stalls Redis
 
 local function from_array(entries)
   local k = 0
@@ -84,11 +84,11 @@ local function plain(request, packed, first, label, seen)
 end
 
 -- Sorted sets of items, a page of each at a time. What is on more of them comes first.
-local function shelved(request, keys, describe)
+local function shelved(keys, budget, describe)
   local start, page, size = 0, from_array({}), math.ceil(PAGE / math.sqrt(#keys))
   return function()
     local entry = page()
-    if not entry and (request.scanned or 0) < MAX_SCAN then
+    if not entry and budget > 0 then
       local entries, by_code = {}, {}
       for _, key in ipairs(keys) do
         local members = redis.call('ZRANGE', key, start, start + size - 1, 'REV', 'WITHSCORES')
@@ -100,7 +100,7 @@ local function shelved(request, keys, describe)
           end
           by_code[code].rank = by_code[code].rank + 1e11
         end
-        request.scanned = (request.scanned or 0) + #members / 2
+        budget = budget - #members / 2
       end
       start, page = start + size, from_array(#keys > 1 and sorted_by(entries, 'rank') or entries)
       entry = page()
@@ -127,13 +127,13 @@ local function everything(request)
       keys, fewest = { key }, size
     end
   end
-  return shelved(request, keys, function(code, heat)
+  return shelved(keys, MAX_SCAN, function(code, heat)
     return { code, false, heat > 0 and 'trending' or 'catalogue' }
   end)
 end
 
 local function popular(request)
-  return shelved(request, { request.prefix .. 'popular' }, function(code, users)
+  return shelved({ request.prefix .. 'popular' }, MAX_SCAN, function(code, users)
     return { code, as_text(users), 'popular' }
   end)
 end
@@ -144,7 +144,7 @@ end
 
 local function tag_mates(request, code)
   local keys = tag_keys(request, tags_of(request, code))
-  return #keys == 0 and from_array({}) or shelved(request, keys, function(mate)
+  return #keys == 0 and from_array({}) or shelved(keys, MAX_MATES, function(mate)
     return { mate, false, 'tags' }
   end)
 end

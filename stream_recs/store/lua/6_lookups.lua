@@ -58,11 +58,13 @@ end
 
 local function recs_for_items(request, json)
   local items = strings(json:find('^%s*%[') and decode(json, 'items'), 'items')
-  local entries, by_code, basket, anchor = {}, {}, {}, nil
+  local entries, by_code, basket, anchor, fewest = {}, {}, {}, nil, math.huge
   for _, code in ipairs(items and codes_of(request, items) or {}) do
     if code and not basket[code] then
-      basket[code], request.taken[code], anchor = true, true, code
+      local count = 0
+      basket[code], request.taken[code] = true, true
       for neighbour in neighbours_of(request, code) do
+        count = count + 1
         local score, entry = neighbour[2], by_code[neighbour[1]]
         if not entry then
           entry = { neighbour[1], 0, neighbour[3], strongest = -1 }
@@ -72,6 +74,9 @@ local function recs_for_items(request, json)
         if score > entry.strongest then
           entry[4], entry.strongest = code, score
         end
+      end
+      if count <= fewest then -- tags stand in for the neighbours of the item that has least
+        anchor, fewest = code, count
       end
     end
   end
