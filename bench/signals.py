@@ -64,7 +64,7 @@ def without(settings: Settings, signals: Sequence[str]) -> Replica:
     """A weight of 0 that is beyond doubt never moves, and the others are learned around it."""
     replica = Replica(settings)
     blend, off = replica.models.blend, [SIGNALS.index(signal) for signal in signals]
-    blend.weights[:, off] = blend.first_doubt[off] = blend.doubt[:, off] = blend.doubt[:, :, off] = 0
+    blend.weights[:, off] = blend.first_doubt[:, off] = blend.doubt[:, off] = blend.doubt[:, :, off] = 0
     return replica
 
 
