@@ -1,8 +1,6 @@
 """What `load`, `publish` and `evaluate` share: the flags that describe a file, opening it, and showing how it went."""
 
-import atexit
 import functools
-import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,6 +9,7 @@ from typing import Any
 import click
 
 from stream_recs.batch import Reject, Report
+from stream_recs.cli.interpreter import suit_bulk_work
 from stream_recs.cli.options import setting_flags
 from stream_recs.files import Columns, Source
 from stream_recs.files.source import described
@@ -51,8 +50,7 @@ def file_flags(command: Command) -> Command:
 @contextmanager
 def open_sources(paths: Sequence[str], settings: Settings, columns: Columns) -> Iterator[list[Source]]:
     """Read and check every file before any is used."""
-    gc.set_threshold(200_000)  # rows hold no cycles, and by default every 700 objects set off a search for some
-    atexit.register(gc.freeze)  # spares the search through all of numba's objects at exit
+    suit_bulk_work()
     with ExitStack() as stack:
         with progress_bar("Reading", None):
             sources = [stack.enter_context(Source(path, settings, columns)) for path in paths]

@@ -70,7 +70,6 @@ def _serve(listener: socket.socket, flags: dict[str, Any], watchdog: Callable[[]
         click.echo(f"Ready. The dashboard is at {url} and the API's reference at {url}/docs", err=True)
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("aiokafka").propagate = False  # its failures reach us as errors, which say more
     with connect(**flags) as recs:
         if not recs.settings.kafka:
             click.echo("Loading the models. The first start also compiles them, which can take a minute.", err=True)

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from stream_recs.cli.file_options import progress_bar
+from stream_recs.cli.interpreter import suit_bulk_work
 from stream_recs.cli.options import connect, setting_flags
 from stream_recs.errors import BadInput, Unavailable
 from stream_recs.recommender import Recommender
@@ -76,16 +77,14 @@ def _start(recs: Recommender) -> None:
     asyncio.run(reach_kafka())
     logging.getLogger("stream_recs").info("loading namespace %s from %s", recs.settings.namespace, recs.store.address)
     recs.engine.start()
-    # The collector would walk all of numba's objects again and again, as each batch allocates its thousands.
-    gc.freeze()
-    gc.set_threshold(100_000)
+    suit_bulk_work()
+    gc.freeze()  # or the collector would walk all of numba's objects again and again
 
 
 def _log_from(level: int) -> None:
     logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("stream_recs").setLevel(level)
     logging.getLogger("stream_recs.agents.transport").setLevel(logging.ERROR)  # Faust logs under its subclasses' names
-    logging.getLogger("aiokafka").propagate = False  # it logs ten lines a second while a broker is away
 
 
 def _serve(registry: Any, host: str, port: int) -> None:

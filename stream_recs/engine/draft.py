@@ -74,7 +74,7 @@ class Draft:
         ratings, times = [e.rating for e in events], [e.ts for e in events]
         touches = as_touches(kinds, self.items.numbers(names), ratings, times, self.replica.settings.kind_weights)
         order = np.argsort(touches["ts"], kind="stable")
-        touches = touches[order]
+        touches = touches.take(order)
         folded = self._fold(list(map(accounts.get, users, users)) if accounts else users, order, touches)
         self.entry.runs.append((folded.trail.tobytes(), folded.steps.tobytes()))
 

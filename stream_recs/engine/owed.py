@@ -12,7 +12,7 @@ from stream_recs.engine.sync import Sync
 from stream_recs.models.arrays import TOUCH
 from stream_recs.store import progress
 
-LISTS_PER_TURN, PROFILE_BYTES_PER_TURN = 1000, 1 << 20
+LISTS_PER_TURN, PROFILE_BYTES_PER_TURN = 500, 1 << 20
 RANKING_THREADS = 2
 
 Profiles = dict[str, bytes]

@@ -22,6 +22,8 @@ from stream_recs.store import encoding, journal
 from stream_recs.store.connection import Store
 from stream_recs.store.turn import Head
 
+MAX_TRAINING_QUEUE = 8
+
 
 class Replica:
     """The registry follows each entry at once. The models follow in `train`, which need not hold up other writers."""
@@ -32,9 +34,9 @@ class Replica:
         self.registry = Registry()
         self.models = Ensemble(settings.factors, settings.negative_ratio, settings.seed)
         self.foreign_commits = 0
-        self._untrained: deque[tuple[int, Entry]] = deque()
+        self._untrained: list[tuple[int, Entry]] = []
         self._trainer = ThreadPoolExecutor(1, "training")
-        self._training: Future[None] | None = None
+        self._training: deque[Future[None]] = deque()
 
     def accept(self, entry: Entry) -> None:
         self.registry.apply(entry)
@@ -51,21 +53,24 @@ class Replica:
 
     def train(self) -> None:
         """Bring the models level with the registry. Nothing may use them between `train_meanwhile` and this."""
-        if self._training:
-            self._training.result()
-            self._training = None
-        self._learn_entries()
+        self._wait_for_training(0)
+        while self._untrained:
+            self._learn([self._untrained.pop(0)])
 
     def train_meanwhile(self) -> None:
-        """Train on another thread while the next batch is committed, which needs only the registry."""
-        if self._training:
-            self._training.result()
-        self._training = self._trainer.submit(self._learn_entries)
+        """Train on another thread while the next batches are committed, which needs only the registry."""
+        self._training.append(self._trainer.submit(self._learn, self._untrained))
+        self._untrained = []
+        self._wait_for_training(MAX_TRAINING_QUEUE)
 
-    def _learn_entries(self) -> None:
+    def _wait_for_training(self, left: int) -> None:
+        while len(self._training) > left:
+            self._training[0].result()  # a failure stays, so that models that missed an entry are never used
+            self._training.popleft()
+
+    def _learn(self, entries: list[tuple[int, Entry]]) -> None:
         models = self.models
-        while self._untrained:
-            commit, entry = self._untrained.popleft()
+        for commit, entry in entries:
             models.admit(len(entry.names))
             for trail, steps in entry.runs:
                 models.learn(np.frombuffer(trail, TRAIL), np.frombuffer(steps, STEP), commit)
@@ -79,7 +84,7 @@ class Replica:
                 models.set_pearson(np.frombuffer(entry.pearson[0], np.int64), neighbours, commit)
 
     def trail_of(self, touches: Array) -> Array:
-        return profiles.trail_of(touches.copy(), self.scale)
+        return profiles.trail_of(np.frombuffer(touches.tobytes(), TOUCH), self.scale)
 
     def after_clicks(self, touches: Array, names: Sequence[str]) -> Array:
         """A profile as it would be after clicks, now, on those of these items that exist."""

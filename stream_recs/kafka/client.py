@@ -64,6 +64,7 @@ class _LastComplaint(logging.Handler):
 
 last_complaint = _LastComplaint(logging.ERROR)
 logging.getLogger("aiokafka").addHandler(last_complaint)
+logging.getLogger("aiokafka").propagate = False  # it logs ten lines a second while a broker is away
 
 
 @asynccontextmanager

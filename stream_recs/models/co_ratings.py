@@ -30,36 +30,36 @@ class RatingChanges(NamedTuple):
 def changes(before: Array, before_starts: Array, after: Array, after_starts: Array) -> RatingChanges:
     """What must leave and enter the sums when some profiles go from `before` to `after`."""
     old, new = before["rating"] != NO_RATING, after["rating"] != NO_RATING
-    touches = np.concatenate([before[old], after[new]])
+    touches = np.frombuffer(before.compress(old).tobytes() + after.compress(new).tobytes(), before.dtype)
     owners = np.concatenate([runs_of(before_starts)[old], runs_of(after_starts)[new]])
-    signs = np.repeat([-1, 1], [old.sum(), new.sum()])
+    items, ratings, is_new = touches["item"].copy(), touches["rating"].copy(), np.arange(len(touches)) >= old.sum()
+    page = (owners << 16 | touches["page"]) << 1 | is_new
 
-    pair = owners << 32 | touches["item"]
-    order = np.argsort(pair, kind="stable")
-    first, second = order[:-1], order[1:]
-    twins = pair[first] == pair[second]
-    same = twins & (touches["rating"][first] == touches["rating"][second])
-    same &= touches["page"][first] == touches["page"][second]
+    pair = owners << 32 | items
+    order = np.argsort(pair << 1 | is_new)
+    twins = np.flatnonzero(np.diff(pair[order]) == 0)
+    first, second = order[twins], order[twins + 1]
     changed = np.ones(len(touches), bool)
-    changed[first[same]] = changed[second[same]] = False
+    changed[first] = changed[second] = (ratings[first] != ratings[second]) | (page[first] + 1 != page[second])
     latest = changed.copy()
-    latest[first[twins]] = False
+    latest[first] = False
 
-    page = (owners << 16 | touches["page"]) << 1 | (signs > 0)
-    kept = np.flatnonzero(np.isin(page, page[changed]))
-    kept = kept[np.argsort(page[kept] << 1 | ~changed[kept], kind="stable")]
-    _, starts, pages, sizes = np.unique(page[kept], return_index=True, return_inverse=True, return_counts=True)
-    shares = np.empty(len(kept), SHARE)
-    shares["item"], shares["rating"], shares["sign"] = touches["item"][kept], touches["rating"][kept], signs[kept]
     # Changed ratings come first in their page. They pair with all of it, and the others only with them.
-    shares["ahead"] = starts[pages] - np.arange(len(kept))
-    shares["partners"] = np.where(changed[kept], sizes[pages], np.bincount(pages, changed[kept])[pages])
-    return RatingChanges(shares[sizes[pages] > 1], owners[latest], touches[latest], signs[latest] > 0)
+    order = np.argsort(page << 1 | ~changed, kind="stable")
+    starts = np.flatnonzero(np.diff(page[order], prepend=-1, append=-1))
+    pages, sizes = runs_of(starts), np.diff(starts)
+    changed_in = np.bincount(pages, changed[order], len(sizes))
+    shares = np.empty(len(order), SHARE)
+    shares["item"], shares["rating"], shares["sign"] = items[order], ratings[order], is_new[order] * 2 - 1
+    shares["ahead"] = starts[pages] - np.arange(len(order))
+    shares["partners"] = np.where(changed[order], sizes[pages], changed_in[pages])
+    shares = shares.compress(((changed_in > 0) & (sizes > 1))[pages])
+    return RatingChanges(shares, owners[latest], touches.compress(latest), is_new[latest])
 
 
 def sums_of_shares(shares: Array, chosen: Array) -> Array:
     """What the `chosen` shares add to their items' sums. Keys are `item << 32 | other item`."""
-    own = shares[chosen]
+    own = shares.take(chosen)
     lengths = own["partners"].astype(np.int64)
     partners = ranges(chosen + own["ahead"], lengths)
     apart = partners != np.repeat(chosen, lengths)

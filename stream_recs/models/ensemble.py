@@ -15,6 +15,7 @@ from stream_recs.models.popularity import FIVE_DAYS, HALF_LIVES
 from stream_recs.models.seats import NOBODY, Seats
 
 HOT_CANDIDATES = 24
+SPARE_SLOTS = 2 << 20  # they take no memory until they are used
 HOT_VECTORS, TRUST_IN_OLD_VECTORS = 12, 0.5  # for scoring today's hits by the vector of a user who has been away
 
 
@@ -77,7 +78,7 @@ class Ensemble:
         return self.state._replace(factors=self.state.factors._replace(**own.factors)), own.evidence
 
     def _repack(self) -> None:
-        spare = int(self.state.pairs.slots.sum()) + 4 * co_occurrence.HEADROOM
+        spare = max(int(self.state.pairs.slots.sum()), SPARE_SLOTS)
         self.state = self.state._replace(pairs=co_occurrence.repacked(self.state.pairs, spare))
 
     # Ranking

@@ -58,7 +58,7 @@ def fold(touches: Array, starts: Array, events: Array, owners: Array, scale: Sca
     return folded._replace(
         touches=folded.touches[: folded.starts[-1]],
         trail=folded.trail[:trail_size],
-        steps=folded.steps[folded.steps["at"] >= 0],
+        steps=folded.steps.compress(folded.steps["at"] >= 0),
     )
 
 

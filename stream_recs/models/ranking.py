@@ -14,7 +14,7 @@ from stream_recs.models.kernel import F32, keep_best, kernel, part
 from stream_recs.models.state import State
 from stream_recs.settings import REGULAR
 
-SHALLOWEST, DEEPEST = 16, 60  # a longer history earns a longer cached list
+SHALLOWEST, DEEPEST = (16, 10), 60  # while visiting and on returning; a longer history earns longer cached lists
 REPEATS = 5  # items already touched that are kept beside them, for lookups that allow repeats
 NEIGHBOURS = 50
 FAINTEST_REASON = 0.05  # an item that adds less than this to a log score is no reason for it
@@ -73,7 +73,7 @@ def blend_lists(
         personal.mark_seen(evidence, trail, True)
         for moment in (VISITING, RETURNING):
             audience = moment + NEW * (len(trail) < REGULAR)
-            trust, depth = weights[audience, :PERSONAL], min(SHALLOWEST + 2 * len(history), DEEPEST)
+            trust, depth = weights[audience, :PERSONAL], min(SHALLOWEST[moment] + 2 * len(history), DEEPEST)
             _score(evidence, size, len(hot), trust, priors[audience], desk)
             length = _choose(evidence, size, depth, desk, picks[at:])
             _explain(evidence, state, history, len(trail), trust, desk, picks[at : at + length])

@@ -66,7 +66,7 @@ class Log:
 
     def __init__(self, records: Sequence[bytes]) -> None:
         self.shares = np.frombuffer(b"".join(records), sums.SHARE)
-        self.by_item = np.argsort(self.shares["item"], kind="stable")
+        self.by_item = np.argsort(self.shares["item"].copy())
         self.items = self.shares["item"][self.by_item]
 
     def added_to(self, items: Array, skipping: int = 0) -> Array:
