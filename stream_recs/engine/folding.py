@@ -1,11 +1,12 @@
 """Folds the log of co-ratings into the items' rows of sums, a few rows a step. Any writer can take the next step."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from itertools import pairwise
 
 import numpy as np
 
 from stream_recs.engine.replica import Replica
+from stream_recs.engine.threads import background
 from stream_recs.models import co_ratings as sums
 from stream_recs.models.arrays import Array, best_first
 from stream_recs.models.state import NEIGHBOUR, PEARSON_NEIGHBOURS
@@ -39,7 +40,7 @@ class Fold:
         self.items, firsts = np.unique(self.log.items, return_index=True)
         pairs = np.add.reduceat(self.log.shares["partners"][self.log.by_item].astype(np.int64), firsts)
         self.work = np.cumsum(pairs + sums.MAX_CO_RATED // 4)
-        self._threads = ThreadPoolExecutor(2, "folding")
+        self._threads = background(2, "folding")
         self._ahead: dict[int, Future[Step]] = {}
 
     def is_current(self, head: Head) -> bool:

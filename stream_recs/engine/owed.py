@@ -1,7 +1,6 @@
 """The users whose lists are out of date, from the commit that changed them until their lists are written."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from stream_recs.engine import publishing
 from stream_recs.engine.renewals import Renewals
 from stream_recs.engine.sync import Sync
+from stream_recs.engine.threads import background
 from stream_recs.models.arrays import TOUCH
 from stream_recs.store import progress
 
@@ -24,7 +24,7 @@ def _ranked(shares: list[Profiles], rank: Callable[[Profiles], list[bytes]]) -> 
     if len(shares) == 1:
         yield map(rank, shares)
         return
-    threads = ThreadPoolExecutor(RANKING_THREADS, "ranking")
+    threads = background(RANKING_THREADS, "ranking")
     try:
         yield threads.map(rank, shares)
     finally:

@@ -5,7 +5,7 @@ Every writer plays the same entries in the same order with the same seed, so all
 
 from collections import deque
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from stream_recs.engine.entry import ITEM, Entry, decode
 from stream_recs.engine.interactions import as_touches
 from stream_recs.engine.registry import Registry
+from stream_recs.engine.threads import background
 from stream_recs.models import profiles
 from stream_recs.models.arrays import RATING_UNIT, STEP, TOUCH, TRAIL, Array, starts_of
 from stream_recs.models.ensemble import Ensemble
@@ -35,7 +36,7 @@ class Replica:
         self.models = Ensemble(settings.factors, settings.negative_ratio, settings.seed)
         self.foreign_commits = 0
         self._untrained: list[tuple[int, Entry]] = []
-        self._trainer = ThreadPoolExecutor(1, "training")
+        self._trainer = background(1, "training")
         self._training: deque[Future[None]] = deque()
 
     def accept(self, entry: Entry) -> None:
