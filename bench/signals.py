@@ -84,7 +84,9 @@ def with_negatives(settings: Settings, ratio: float, hot_share: float) -> Replic
 def by_blend(replica: Replica, touches: Array) -> Array:
     if not len(touches):
         return _trending(replica)
-    picks, lengths, _ = replica.models.blend_lists(replica.trail_of(touches), np.array([0, len(touches)]))
+    picks, lengths, _ = replica.models.blend_lists(
+        replica.trail_of(touches), np.array([0, len(touches)]), np.zeros(1, bool)
+    )
     visiting, returning = np.split(picks["item"], lengths[0, :1])
     return visiting if replica.registry.clock - touches["ts"][-1] < VISIT else returning
 

@@ -15,10 +15,10 @@ from stream_recs.engine.interactions import as_touches
 from stream_recs.engine.registry import Registry
 from stream_recs.engine.threads import background
 from stream_recs.models import profiles
-from stream_recs.models.arrays import RATING_UNIT, STEP, TOUCH, TRAIL, Array, starts_of
+from stream_recs.models.arrays import RATING_UNIT, STEP, TOUCH, TRAIL, Array, last_seen, starts_of
 from stream_recs.models.ensemble import Ensemble
 from stream_recs.models.state import NEIGHBOUR, PEARSON_NEIGHBOURS
-from stream_recs.settings import Settings
+from stream_recs.settings import VISIT, Settings
 from stream_recs.store import encoding, journal
 from stream_recs.store.connection import Store
 from stream_recs.store.turn import Head
@@ -97,7 +97,8 @@ class Replica:
         ).touches
 
     def blend_lists(self, touches: Array, starts: Array) -> list[bytes]:
-        picks, lengths, vectors = self.models.blend_lists(self.trail_of(touches), starts)
+        away = self.registry.clock - last_seen(touches, starts) >= VISIT
+        picks, lengths, vectors = self.models.blend_lists(self.trail_of(touches), starts, away)
         return encoding.user_lists(touches, starts, encoding.blend_entries(picks), lengths, vectors)
 
     def snapshot(self) -> list[memoryview]:

@@ -56,6 +56,12 @@ def lasting(touches: Array) -> Array:
     return kept
 
 
+def last_seen(touches: Array, starts: Array) -> Array:
+    """The time of each profile's last touch, or 0."""
+    times: Array = np.append(0, touches["ts"])[starts[1:]] * (np.diff(starts) > 0)
+    return times
+
+
 def starts_of(lengths: Any) -> Array:
     """Where each run of a ragged array begins, and last where the array ends.
 

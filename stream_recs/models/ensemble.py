@@ -107,21 +107,24 @@ class Ensemble:
             vectors -= chances @ vectors / (chances.sum() + 1e-30)
             yield audience, self.seats.number[best], prior[best], vectors * TRUST_IN_OLD_VECTORS
 
-    def blend_lists(self, trails: Array, starts: Array) -> tuple[Array, ...]:
-        return self._picks(self.blend.weights, self.priors(), self._hot, trails, starts)
+    def blend_lists(self, trails: Array, starts: Array, away: Array) -> tuple[Array, ...]:
+        return self._picks(self.blend.weights, self.priors(), self._hot, trails, starts, away)
 
     def co_occurrence_list(self, trail: Array) -> Array:
         """One user's picks by the mean of the co-occurrence signals."""
         weights = np.zeros_like(self.blend.weights)
         weights[:, : evidence.PEARSON] = 1 / evidence.PEARSON
         flat = np.where(self.priors() > blend.NEVER, np.float32(0), self.priors())
-        picks, lengths, _ = self._picks(weights, flat, np.zeros(0, np.int64), trail, np.array([0, len(trail)]))
-        picks = picks[: lengths[0, 0]]
+        picks, _, _ = self._picks(
+            weights, flat, np.zeros(0, np.int64), trail, np.array([0, len(trail)]), np.ones(1, bool)
+        )
         return picks[picks["score"] > 0.001]
 
-    def _picks(self, weights: Array, priors: Array, hot: Array, trails: Array, starts: Array) -> tuple[Array, ...]:
+    def _picks(
+        self, weights: Array, priors: Array, hot: Array, trails: Array, starts: Array, away: Array
+    ) -> tuple[Array, ...]:
         (models, scratch), seated = self._own(), self.seats.seated(trails)
-        picks, lengths, vectors = ranking.blend_lists(models, weights, priors, hot, seated, starts, scratch)
+        picks, lengths, vectors = ranking.blend_lists(models, weights, priors, hot, seated, starts, away, scratch)
         picks["item"] = self.seats.number[picks["item"]]
         return picks, lengths.reshape(-1, 2), vectors
 

@@ -14,7 +14,7 @@ from stream_recs.models.kernel import F32, keep_best, kernel, part
 from stream_recs.models.state import State
 from stream_recs.settings import REGULAR
 
-SHALLOWEST, DEEPEST = (16, 10), 60  # while visiting and on returning; a longer history earns longer cached lists
+SHALLOWEST, DEEPEST = 16, 60  # a longer history earns a longer cached list
 REPEATS = 5  # items already touched that are kept beside them, for lookups that allow repeats
 NEIGHBOURS = 50
 FAINTEST_REASON = 0.05  # an item that adds less than this to a log score is no reason for it
@@ -51,11 +51,18 @@ def _desk() -> Desk:
 
 @kernel
 def blend_lists(
-    state: State, weights: Array, priors: Array, hot: Array, trails: Array, starts: Array, evidence: Evidence
+    state: State,
+    weights: Array,
+    priors: Array,
+    hot: Array,
+    trails: Array,
+    starts: Array,
+    away: Array,
+    evidence: Evidence,
 ) -> tuple[Array, Array, Array]:
     """Each user's best items while visiting, then on returning, end to end; those lengths; and the users' vectors.
 
-    The `hot` items are candidates for everyone.
+    The `hot` items are candidates for everyone. A user who is `away` has ended their visit, and needs no list for it.
     """
     users, desk = len(starts) - 1, _desk()
     picks, lengths, at = np.empty(users * len(desk.best), PICK), np.zeros(2 * users, np.int64), 0
@@ -71,9 +78,9 @@ def blend_lists(
             vectors[user, f] = state.factors.user[f]
         personal.unlist(evidence, evidence.items[:size])
         personal.mark_seen(evidence, trail, True)
-        for moment in (VISITING, RETURNING):
+        for moment in range(RETURNING if away[user] else VISITING, RETURNING + 1):
             audience = moment + NEW * (len(trail) < REGULAR)
-            trust, depth = weights[audience, :PERSONAL], min(SHALLOWEST[moment] + 2 * len(history), DEEPEST)
+            trust, depth = weights[audience, :PERSONAL], min(SHALLOWEST + 2 * len(history), DEEPEST)
             _score(evidence, size, len(hot), trust, priors[audience], desk)
             length = _choose(evidence, size, depth, desk, picks[at:])
             _explain(evidence, state, history, len(trail), trust, desk, picks[at : at + length])

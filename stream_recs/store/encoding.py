@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from stream_recs.models.arrays import BOUGHT, DISLIKED, Array, ranges, starts_of
+from stream_recs.models.arrays import BOUGHT, DISLIKED, Array, last_seen, ranges, starts_of
 
 CODE = 4
 
@@ -70,10 +70,9 @@ def user_lists(touches: Array, starts: Array, entries: Array, lengths: Array, ve
     sizes = np.diff(starts)
     latest_first = np.repeat(starts[:-1] + starts[1:] - 1, sizes) - ranges(starts[:-1], sizes)
     seen = _entries(touches["item"][latest_first], (touches["flags"][latest_first] & (BOUGHT | DISLIKED), 1))
-    last_seen = np.zeros(len(sizes), np.int64)
-    last_seen[sizes > 0] = touches["ts"][starts[1:][sizes > 0] - 1]
+    times = last_seen(touches, starts).astype(np.int64)
     headers, factors = np.empty((len(sizes), 10 + vectors.shape[1]), np.uint8), np.array(vectors.shape[1])
-    _digits(headers, 0, (last_seen, 5), (sizes, 2), (lengths[:, 0], 2), (factors, 1))
+    _digits(headers, 0, (times, 5), (sizes, 2), (lengths[:, 0], 2), (factors, 1))
     headers[:, 10:] = vector_digits(vectors)
     parts = split(headers, np.ones_like(sizes)), split(seen, sizes), split(entries, lengths.sum(axis=1))
     return list(map(b"".join, zip(*parts, strict=True)))

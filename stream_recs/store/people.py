@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from stream_recs.models.arrays import TOUCH, Array, lasting, starts_of, touched
+from stream_recs.models.arrays import TOUCH, Array, last_seen, lasting, starts_of, touched
 from stream_recs.store.connection import Store
 from stream_recs.store.turn import Turn
 
@@ -119,4 +119,4 @@ class People:
 def _standing(touches: Array, starts: Array) -> tuple[Array, Array]:
     """Which profiles hold nothing but clicks, and the time of each one's last touch."""
     clicks_only = np.diff(starts_of(lasting(touches))[starts]) == 0
-    return clicks_only & (np.diff(starts) > 0), np.append(0, touches["ts"])[starts[1:]]
+    return clicks_only & (np.diff(starts) > 0), last_seen(touches, starts)
