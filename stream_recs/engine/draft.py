@@ -32,6 +32,7 @@ class Draft:
         self.items = Items(self.registry, self.entry)
         self.forgotten: set[str] = set()
         self.note = ""  # of the lists that it owes
+        self._rated = 0  # ratings that changed, each a command for its item's raters
         self._taken = 0  # touches taken from the profiles of merged and forgotten users
 
         events = self._without_duplicates(batch.events)
@@ -140,6 +141,7 @@ class Draft:
         people.write(self.entry.age, before, after)
         if any((touches["rating"] != NO_RATING).any() for touches, _ in (before, after)):
             changes = sums.changes(*before, *after)
+            self._rated = len(changes.touches)
             users = items["users"][np.searchsorted(items["item"], changes.touches["item"]).clip(max=len(items) - 1)]
             co_ratings.log(self.turn, changes, list(people.changed), users)
         self._write_dead_letters()
@@ -148,7 +150,7 @@ class Draft:
     def weight(self) -> int:
         """Roughly how much work the commit is for Redis, in bytes."""
         profiles = sum(map(len, self.people.changed.values()))
-        return 1 + profiles + 500 * len(self.entry.listings) + 200 * self._taken
+        return 1 + profiles + 500 * len(self.entry.listings) + 400 * (self._taken + self._rated)
 
     def _write_dead_letters(self) -> None:
         rejects = self.report.rejects

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from stream_recs.batch import Batch, Report
 from stream_recs.engine import folding, publishing
@@ -14,6 +15,7 @@ from stream_recs.engine.entry import Entry, encode
 from stream_recs.engine.owed import LISTS_PER_TURN, OwedLists
 from stream_recs.engine.replica import Replica
 from stream_recs.engine.sync import Sync
+from stream_recs.engine.threads import ahead
 from stream_recs.engine.warm_up import warm_up
 from stream_recs.errors import Incompatible, Unavailable
 from stream_recs.store import catalogue, journal, progress
@@ -166,15 +168,16 @@ class Engine:
         replica, started = self._sync.replica, time.monotonic()
         replica.train()
         commit, changed = replica.registry.commit, replica.models.changed_since(since)
-        for first in range(0, len(changed) or 1, LISTS_PER_TURN):
-            lists = publishing.NeighbourLists(self.store, replica, changed[first : first + LISTS_PER_TURN])
-            with self._sync.turn_for_derived_data() as turn:
-                if turn.head.similar_begun > commit:  # another writer is at it, with newer ones
-                    break
-                lists.write(turn)
-                turn.head.similar_begun = commit
-                if first + LISTS_PER_TURN >= len(changed):
-                    turn.head.similar = commit
+        shares = [changed[first : first + LISTS_PER_TURN] for first in range(0, len(changed) or 1, LISTS_PER_TURN)]
+        with ahead(partial(publishing.NeighbourLists, self.store, replica), shares) as made:
+            for lists in made:
+                with self._sync.turn_for_derived_data() as turn:
+                    if turn.head.similar_begun > commit:  # another writer is at it, with newer ones
+                        break
+                    lists.write(turn)
+                    turn.head.similar_begun = commit
+                    if lists.items is shares[-1]:
+                        turn.head.similar = commit
         now = time.monotonic()
         self._neighbours_due = now + max(HURRIED_NEIGHBOURS_EVERY, 20 * (now - started))
 
@@ -196,7 +199,8 @@ class Engine:
             upload, replica = journal.Upload(self.store), self._sync.replica
             if upload.leased:
                 commit = replica.registry.commit
-                upload.send(replica.snapshot())
+                with ahead(journal.compressed, journal.chunks(replica.snapshot())) as chunks:
+                    upload.send(chunks)
                 with self._sync.turn_for_derived_data() as turn:
                     upload.install(turn, commit, head.journal_bytes)
 

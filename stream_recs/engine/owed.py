@@ -1,34 +1,19 @@
 """The users whose lists are out of date, from the commit that changed them until their lists are written."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 import numpy as np
 
 from stream_recs.engine import publishing
 from stream_recs.engine.renewals import Renewals
 from stream_recs.engine.sync import Sync
-from stream_recs.engine.threads import background
+from stream_recs.engine.threads import ahead
 from stream_recs.models.arrays import TOUCH
 from stream_recs.store import progress
 
 LISTS_PER_TURN, PROFILE_BYTES_PER_TURN = 500, 1 << 20
-RANKING_THREADS = 2
 
 Profiles = dict[str, bytes]
-
-
-@contextmanager
-def _ranked(shares: list[Profiles], rank: Callable[[Profiles], list[bytes]]) -> Iterator[Iterator[list[bytes]]]:
-    """Each share's lists. If there are several, other threads rank them while the first are written."""
-    if len(shares) == 1:
-        yield map(rank, shares)
-        return
-    threads = background(RANKING_THREADS, "ranking")
-    try:
-        yield threads.map(rank, shares)
-    finally:
-        threads.shutdown(cancel_futures=True)  # and wait, since the models may not learn while they are ranked from
 
 
 class OwedLists:
@@ -78,7 +63,7 @@ class OwedLists:
             return
         replica.train()
         commit, hot, shares = replica.registry.commit, publishing.what_is_hot(replica), self._shares()
-        with _ranked(shares, lambda some: publishing.user_lists(self.store, replica, some) if some else []) as ranked:
+        with ahead(lambda some: publishing.user_lists(self.store, replica, some) if some else [], shares) as ranked:
             for some, lists in zip(shares, ranked, strict=True):
                 with self.sync.turn_for_derived_data() as turn:
                     turn.write_pairs("HSET", turn.keys.lists, self._still_current(some, lists))

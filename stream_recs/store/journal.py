@@ -38,6 +38,14 @@ def read_snapshot(store: Store, head: Head) -> bytearray:
     return snapshot
 
 
+def chunks(snapshot: Iterable[memoryview]) -> list[memoryview]:
+    return [piece[start : start + CHUNK] for piece in snapshot for start in range(0, len(piece), CHUNK)]
+
+
+def compressed(chunk: memoryview) -> tuple[bytes, int]:
+    return bytes(cramjam.lz4.compress_block(chunk)), len(chunk)
+
+
 class Upload:
     """A snapshot on its way up, in pieces that do not hold up lookups. If its writer dies, it expires."""
 
@@ -45,13 +53,10 @@ class Upload:
         self.store, self.key, self.chunks, self.size = store, f"{store.keys.snapshot}:{secrets.token_hex(8)}", 0, 0
         self.leased = bool(store.redis.set(store.keys.snapshot_lease, self.key, nx=True, ex=LEASE))
 
-    def send(self, pieces: Iterable[memoryview]) -> None:
-        for piece in pieces:
-            for start in range(0, len(piece), CHUNK):
-                chunk = bytes(cramjam.lz4.compress_block(piece[start : start + CHUNK]))
-                self.store.redis.pipeline().rpush(self.key, chunk).expire(self.key, LEASE).execute()
-                self.chunks += 1
-            self.size += len(piece)
+    def send(self, chunks: Iterable[tuple[bytes, int]]) -> None:
+        for chunk, size in chunks:
+            self.store.redis.pipeline().rpush(self.key, chunk).expire(self.key, LEASE).execute()
+            self.chunks, self.size = self.chunks + 1, self.size + size
 
     def install(self, turn: Turn, commit: int, journal_bytes: int) -> None:
         """Make it the namespace's snapshot. It was taken at `commit`, when the journal had `journal_bytes`."""
