@@ -18,8 +18,8 @@ STOP_WITHIN = 8.0  # seconds; Docker kills after 10
 class Watchdog:
     """Watches from a thread of its own. It may end the process at any moment, since every commit is atomic."""
 
-    def __init__(self, patience: float) -> None:
-        self._patience = patience
+    def __init__(self, patience: float, kafka: str | None) -> None:
+        self._patience, self._kafka = patience, kafka
         self._stalled_for, self._trouble, self._warned_at = 0.0, "", 0.0
 
     def start(self) -> None:
@@ -46,7 +46,8 @@ class Watchdog:
         while self._stalled_for < self._patience:
             time.sleep(TICK)
             self._stalled_for += TICK
-        reason = self._trouble or last_complaint.text or "its group, a partition's leader or Redis is not answering"
+        complaint = last_complaint.text or "its group or a partition's leader is not answering, or else Redis hangs"
+        reason = self._trouble or f"waiting for Kafka at {self._kafka}: {complaint}"
         _end(f"no progress for {self._patience:g} seconds (stall_timeout): {reason}")
 
 

@@ -28,7 +28,7 @@ class Worker:
         self._recs, settings = recs, recs.settings
         self._producer = Producer(settings)
         self._learner = Learner(recs, metrics, self._producer.send_dead_letters)
-        self._watchdog = Watchdog(settings.stall_timeout)
+        self._watchdog = Watchdog(settings.stall_timeout, settings.kafka)
         self._app = App(settings, self._next_fetch)
         self._app.agent(self._app.topic(*input_topics(settings), schema=AsItIs(), acks=False))(self._learn)
         self._app.timer(ANNOUNCE_EVERY)(self._announce)
