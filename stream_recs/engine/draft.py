@@ -35,14 +35,15 @@ class Draft:
         self._rated = 0  # ratings that changed, each a command for its item's raters
         self._taken = 0  # touches taken from the profiles of merged and forgotten users
 
-        events = self._without_duplicates(batch.events)
-        users = {event.user: None for event in events if event.kind != "item"}
-        self.people = People(turn, users | {event.whole.into: None for event in events if event.kind == "merge"})
-        for event in [event for event in events if event.kind == "item"]:
-            self.items.update(event.item, event.whole, event.ts)
-        for about_a_user, run in groupby(
-            (e for e in events if e.kind != "item"), lambda e: e.kind in ("merge", "forget")
-        ):
+        of_users = []
+        for event in self._without_duplicates(batch.events):
+            if event.kind == "item":
+                self.items.update(event.item, event.whole, event.ts)
+            else:
+                of_users.append(event)
+        accounts = {event.whole.into: None for event in of_users if event.kind == "merge"}
+        self.people = People(turn, {event.user: None for event in of_users} | accounts)
+        for about_a_user, run in groupby(of_users, lambda event: event.kind in ("merge", "forget")):
             if not about_a_user:
                 self._interact(list(run))
                 continue
