@@ -15,6 +15,8 @@ from stream_recs.settings import UNWEIGHTED_KINDS, Settings, explain
 MAX_MESSAGE_BYTES = 1 << 20
 MAX_MESSAGE_EVENTS = 10_000
 MAX_AHEAD = 86_400
+MAX_BATCH_EVENTS = 2000
+MAX_REJECTED_BYTES = 4 << 20  # in one batch; a good event is small, but a bad one is kept as it came
 
 _UNRATED_KINDS = ("item", "unrate", "forget", "merge")  # to these, a rating is just another unknown field
 _validator = Event.__pydantic_validator__
@@ -65,17 +67,22 @@ class Valid(msgspec.Struct, gc=False):
 class Batch:
     """The events of one commit. An `origin` is anything whose `str` says where an event came from."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, capacity: int = MAX_BATCH_EVENTS) -> None:
+        self.settings, self._capacity = settings, capacity
         self.events: list[Valid] = []
         self.rejects: list[Reject] = []
         self.spans: dict[str, Span] = {}
-        self._size = 0
+        self._size = self._rejected_bytes = 0
         self._kinds = {*settings.kind_weights, *UNWEIGHTED_KINDS}
         self._now = time.time()
 
     def __len__(self) -> int:
         return self._size
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it should be committed before more is added."""
+        return self._size >= self._capacity or self._rejected_bytes >= MAX_REJECTED_BYTES
 
     def add_json(self, message: bytes, origin: object, sent: float | None = None) -> None:
         """Add a message that holds one event or an array of them. `sent` is their default time."""
@@ -104,7 +111,7 @@ class Batch:
 
     def reject(self, reason: str, origin: object, payload: bytes) -> None:
         self.rejects.append(Reject(self._size, reason, str(origin), payload))
-        self._size += 1
+        self._size, self._rejected_bytes = self._size + 1, self._rejected_bytes + len(payload)
 
     def _check(self, raw: object, sent: float | None) -> Valid:
         event = _validator.validate_python(raw)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, get_args
 
 import msgspec
@@ -85,8 +84,10 @@ class Recommender:
         numbered = enumerate(events)
         while True:
             batch = self.engine.batch()
-            for number, event in islice(numbered, self.engine.batch_size):
+            for number, event in numbered:
                 batch.add(event, number)
+                if batch.is_full:
+                    break
             if not len(batch):
                 return
             batch.rejects[:] = [reject._replace(origin=f"learn()[{reject.origin}]") for reject in batch.rejects]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from stream_recs.batch import Batch, Report
+from stream_recs.batch import MAX_BATCH_EVENTS, Batch, Report
 from stream_recs.engine import folding, publishing
 from stream_recs.engine.draft import Draft
 from stream_recs.engine.entry import Entry, encode
@@ -22,9 +22,7 @@ from stream_recs.store import catalogue, journal, progress
 from stream_recs.store.connection import Store
 from stream_recs.store.turn import Conflict, Head, Turn, current_head, open_queue
 
-# No transaction may hold Redis for long, so each is kept to about this much.
-MAX_COMMIT_EVENTS, COMMIT_BYTES = 2000, 1 << 20
-
+COMMIT_BYTES = 1 << 20  # no transaction may hold Redis for long, so each is kept to about this much
 WORTH_A_THREAD = 200  # events; the models learn fewer when they are next needed
 MAX_OWED_BYTES = 32 << 20  # of profiles whose lists a bulk load puts off
 RENEWALS = 100  # of absent users' lists, in one refresh
@@ -40,7 +38,7 @@ class Engine:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.batch_size = MAX_COMMIT_EVENTS  # how many events the next batch should have at most
+        self.batch_size = MAX_BATCH_EVENTS  # how many events the next batch should have at most
         self._sync = Sync(store)
         self._owed = OwedLists(self._sync)
         self._lock = threading.RLock()
@@ -60,7 +58,7 @@ class Engine:
         if not self._sync.replica.registry.commit:
             with self.store.explained():
                 self.store.adopt_settings()
-        return Batch(self.store.settings)
+        return Batch(self.store.settings, self.batch_size)
 
     @contextmanager
     def replica(self) -> Iterator[Replica]:
@@ -92,7 +90,7 @@ class Engine:
             self._owed.add(profiles, [draft.note], current=first_try)
             if len(batch) >= WORTH_A_THREAD:
                 self._sync.replica.train_meanwhile()
-            self.batch_size = min(max(len(batch) * COMMIT_BYTES // draft.weight(), 100), MAX_COMMIT_EVENTS)
+            self.batch_size = min(max(len(batch) * COMMIT_BYTES // draft.weight(), 100), MAX_BATCH_EVENTS)
             return draft.report
 
     def _land(self, batch: Batch) -> tuple[Draft, bool]:
