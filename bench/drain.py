@@ -8,7 +8,7 @@ import psutil
 
 from bench.processes import PATIENCE, Process, cpu_seconds
 from stream_recs.store.connection import Store
-from stream_recs.store.turn import current_head, read_head
+from stream_recs.store.head import current_head, read_head
 
 CONSUMING = r"reading \d+ partitions"
 POLL = 0.025

@@ -28,7 +28,7 @@ from stream_recs.models.blend import SIGNALS
 from stream_recs.models.popularity import DAY, OPENING, SPANS
 from stream_recs.settings import VISIT, Settings
 from stream_recs.store import journal, people
-from stream_recs.store.turn import current_head
+from stream_recs.store.head import current_head
 
 HISTORY = 0.8
 
@@ -130,10 +130,10 @@ def record(path: Path, settings: Settings, most: int) -> list[Question]:
         feed = Feed(recs, sources, lambda _: None)
         for request in plan_requests(sources, settings, HISTORY, most).requests:
             feed.learn_before(request.ts)
-            commit = current_head(recs.store).commit
-            news = list(map(decode, journal.entries(recs.store, read, commit)))
+            head = current_head(recs.store)
+            news = list(map(decode, journal.entries(recs.store, read, head)))
             questions.append(Question(request, news, people.profile(recs.store, request.user)))
-            read = commit
+            read = head.commit
     return questions
 
 

@@ -3,15 +3,34 @@
 import os
 import socket
 import time
+from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client.core import CounterMetricFamily
 
 from stream_recs.batch import Report
 from stream_recs.recommender import Recommender
 from stream_recs.store import heartbeats
+from stream_recs.store.writer import Setbacks
 
 BEAT_EVERY = 1.0
 DELAYS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
+SETBACKS = {
+    "conflicts": "Turns in which another writer overtook this one.",
+    "retries": "Commits and refreshes that were started again, after a conflict or on a new connection.",
+    "reloads": "Copies of the item models that were thrown away and loaded again.",
+}
+
+
+class _SetbackCounters:
+    """Read at each scrape, so that they move even while the writer is stuck."""
+
+    def __init__(self, setbacks: Setbacks) -> None:
+        self._setbacks = setbacks
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        for name, meaning in SETBACKS.items():
+            yield CounterMetricFamily(f"stream_recs_{name}", meaning, getattr(self._setbacks, name))
 
 
 class WriterMetrics:
@@ -32,6 +51,7 @@ class WriterMetrics:
         )
         self._loss = Gauge("stream_recs_training_loss", "The blend's running loss.", ["audience"], registry=registry)
         self._hit_rate = Gauge("stream_recs_hit_rate", "The blend's running hit rate.", ["audience"], registry=registry)
+        registry.register(_SetbackCounters(recs.engine.setbacks))
 
         self._unlisted: list[float] = []  # when each commit since the last refresh was sent
         self._beat_at = time.monotonic() - BEAT_EVERY

@@ -13,7 +13,7 @@ from stream_recs.lookups import Lookups, as_count, as_id
 from stream_recs.results import Entry, Similarity, SimilarUser, Stats, Touch, read_reply
 from stream_recs.settings import Metric, Model, Settings, read_settings
 from stream_recs.store.connection import Store
-from stream_recs.store.turn import current_head
+from stream_recs.store.head import current_head
 
 if TYPE_CHECKING:
     from stream_recs.engine import Engine

@@ -17,7 +17,7 @@ from stream_recs.files.source import printable
 from stream_recs.recommender import Recommender
 from stream_recs.store import dead_letters as stored
 from stream_recs.store.dead_letters import KEPT, DeadLetter
-from stream_recs.store.turn import Conflict, take_turn
+from stream_recs.store.writer import Writer
 
 REASONS_SHOWN = 10
 
@@ -69,7 +69,8 @@ def retry(ids: Sequence[str], corrected: IO[bytes] | None, **flags: Any) -> None
             for name, letter in kept.items()
             if name in chosen
         ]
-        failures = [(letter.id, reason) for letter in letters if (reason := _retry(recs, letter))]
+        writer = Writer(recs.store)
+        failures = [(letter.id, reason) for letter in letters if (reason := _retry(recs, writer, letter))]
         if len(failures) < len(letters):
             recs.engine.refresh()
     for name, reason in failures[:REASONS_SHOWN]:
@@ -77,7 +78,7 @@ def retry(ids: Sequence[str], corrected: IO[bytes] | None, **flags: Any) -> None
     click.echo(f"Learned {len(letters) - len(failures):,}; {len(failures):,} are still rejected.")
 
 
-def _retry(recs: Recommender, letter: DeadLetter) -> str | None:
+def _retry(recs: Recommender, writer: Writer, letter: DeadLetter) -> str | None:
     """Learn a letter and remove it, or say why it is still rejected."""
     if letter.truncated:
         return "only its start was kept: give all of it with --corrected"
@@ -89,11 +90,8 @@ def _retry(recs: Recommender, letter: DeadLetter) -> str | None:
     batch.spans[f"dead-letter:{letter.id}"] = Span(None, 1)
     with suppress(OffsetsMoved):
         recs.engine.commit(batch)
-    while True:
-        with suppress(Conflict), take_turn(recs.store) as turn:
-            stored.remove(turn, [letter.id])
-            turn.finish()
-            return None
+    writer.commit(lambda turn: stored.remove(turn, [letter.id]))
+    return None
 
 
 def _read_corrections(file: IO[bytes]) -> dict[str, bytes]:

@@ -43,11 +43,12 @@ def worker(**flags: Any) -> None:
 def replay(into: str, **flags: Any) -> None:
     """Learn the topics of --namespace, from their start to their end, into another namespace.
 
-    Run again, it goes on from where it stopped.
+    Run again, it goes on from where it stopped. Users whom --namespace has forgotten stay forgotten.
     """
     import asyncio
 
     from stream_recs.agents.replay import replay as replay_topics
+    from stream_recs.engine.inheritance import inherit_tombstones
 
     old = read_settings(**flags)
     if into == old.namespace:
@@ -56,10 +57,13 @@ def replay(into: str, **flags: Any) -> None:
     _log_from(logging.WARNING)
     with connect(**flags | topics | {"namespace": into}) as recs:
         _start(recs)
+        inherit_tombstones(recs.engine, old.namespace)
         with progress_bar("Replaying", 100) as advance_to:
             asyncio.run(replay_topics(recs, advance_to))
+        forgotten = inherit_tombstones(recs.engine, old.namespace)  # again, for those who were forgotten meanwhile
         stats = recs.stats()
     click.echo(f"Namespace {into} holds {stats.events:,} events; {stats.rejected:,} were rejected.")
+    click.echo(f"It has the {forgotten:,} tombstones of {old.namespace}.")
     variables = " ".join(f"STREAM_RECS_{name.upper()}={topic}" for name, topic in topics.items())
     click.echo(f"To keep it up to date:\n  {variables} stream-recs worker --namespace {into}")
 

@@ -24,10 +24,10 @@ LONGEST_SILENCE = 1 / 3
 
 
 class Draft:
-    def __init__(self, turn: Turn, replica: Replica, batch: Batch, token: str) -> None:
+    def __init__(self, turn: Turn, replica: Replica, batch: Batch) -> None:
         self.turn, self.replica, self.registry = turn, replica, replica.registry
         self.retention = replica.settings.retention_days * 86_400
-        self.entry = Entry(self.registry.token, token, self.registry.clock, self.registry.age)
+        self.entry = Entry(self.registry.token, turn.token, self.registry.clock, self.registry.age)
         self.report = Report(0, batch.rejects, [])
         self.items = Items(self.registry, self.entry)
         self.forgotten: set[str] = set()
@@ -41,8 +41,10 @@ class Draft:
                 self.items.update(event.item, event.whole, event.ts)
             else:
                 of_users.append(event)
-        accounts = {event.whole.into: None for event in of_users if event.kind == "merge"}
-        self.people = People(turn, {event.user: None for event in of_users} | accounts)
+        departures = [event for event in of_users if event.kind in ("merge", "forget")]
+        accounts = {event.whole.into: None for event in departures if event.kind == "merge"}
+        users = {event.user: None for event in of_users} | accounts
+        self.people = People(turn, users, leaving={event.user for event in departures})
         for about_a_user, run in groupby(of_users, lambda event: event.kind in ("merge", "forget")):
             if not about_a_user:
                 self._interact(list(run))
@@ -115,11 +117,12 @@ class Draft:
 
     def _forget(self, event: Valid) -> None:
         user, ts = event.user, event.ts
+        erased = self._take_profile(user)
+        latest_erased = float(np.maximum(erased["ts"], erased["rated_at"]).max(initial=-1))
         for each in (user, *self.people.guests_of(user)):
             self.people.link(each, None)
-            self.people.mark_forgotten(each, ts)
+            self.people.mark_forgotten(each, ts, latest_erased)
             self.forgotten.add(each)
-        self._take_profile(user)
 
     def _take_profile(self, user: str) -> Array:
         """Empty a user's profile, and return what it held of items that still exist."""
@@ -146,7 +149,7 @@ class Draft:
             users = items["users"][np.searchsorted(items["item"], changes.touches["item"]).clip(max=len(items) - 1)]
             co_ratings.log(self.turn, changes, list(people.changed), users)
         self._write_dead_letters()
-        self.note = progress.owe(self.turn, self.entry.token, [user for user, kept in people.changed.items() if kept])
+        self.note = progress.owe(self.turn, [user for user, kept in people.changed.items() if kept])
 
     def weight(self) -> int:
         """Roughly how much work the commit is for Redis, in bytes."""
@@ -158,7 +161,7 @@ class Draft:
         self.turn.head.rejected += len(rejects)
         if self.forgotten:
             names_one = dead_letters.naming(self.forgotten)
-            letters = dead_letters.latest(self.turn.store, dead_letters.KEPT)
+            letters = dead_letters.latest_first(self.turn.store)
             dead_letters.remove(self.turn, [letter.id for letter in letters if names_one(letter.payload)])
             rejects = [reject for reject in rejects if not names_one(reject.payload)]
         dead_letters.add(self.turn, rejects)

@@ -1,7 +1,7 @@
 """The one way in. Kafka, HTTP, files and evaluation all hand batches to `commit`, and then call `refresh`."""
 
 import heapq
-import secrets
+import logging
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -10,6 +10,7 @@ from functools import partial
 
 from stream_recs.batch import MAX_BATCH_EVENTS, Batch, Report
 from stream_recs.engine import folding, publishing
+from stream_recs.engine.agreement import Agreement
 from stream_recs.engine.draft import Draft
 from stream_recs.engine.entry import Entry, encode
 from stream_recs.engine.owed import LISTS_PER_TURN, OwedLists
@@ -17,10 +18,11 @@ from stream_recs.engine.replica import Replica
 from stream_recs.engine.sync import Sync
 from stream_recs.engine.threads import ahead
 from stream_recs.engine.warm_up import warm_up
-from stream_recs.errors import Incompatible, Unavailable
+from stream_recs.errors import Incompatible, StreamRecsError, Unavailable
 from stream_recs.store import catalogue, journal, progress
 from stream_recs.store.connection import Store
-from stream_recs.store.turn import Conflict, Head, Turn, current_head, open_queue
+from stream_recs.store.head import Head, current_head
+from stream_recs.store.turn import Conflict, Turn
 
 COMMIT_BYTES = 1 << 20  # no transaction may hold Redis for long, so each is kept to about this much
 WORTH_A_THREAD = 200  # events; the models learn fewer when they are next needed
@@ -30,7 +32,9 @@ ABANDONED_AFTER = 8.0  # seconds; longer than a live writer under a backlog puts
 HURRIED_NEIGHBOURS_EVERY = 2.0
 SNAPSHOT_AFTER_BYTES, SNAPSHOT_AFTER_COMMITS = 16 << 20, 4000
 FOLD_SLICE = 0.04  # seconds of folding between two refreshes
-VERDICT_PATIENCE = 15.0  # seconds to keep asking whether a commit landed, after the connection broke
+CHECK_LOOKUPS_EVERY = 1.0
+
+log = logging.getLogger(__name__)
 
 
 class Engine:
@@ -40,18 +44,18 @@ class Engine:
         self.store = store
         self.batch_size = MAX_BATCH_EVENTS  # how many events the next batch should have at most
         self._sync = Sync(store)
-        self._owed = OwedLists(self._sync)
+        self._writer, self.setbacks = self._sync.writer, self._sync.writer.setbacks
+        self._owed, self._agreement = OwedLists(self._sync), Agreement(self._sync)
         self._lock = threading.RLock()
-        self._has_written = False
         self._fold: folding.Fold | None = None
-        self._neighbours_due = 0.0
+        self._neighbours_due = self._lookups_due = 0.0
 
     def start(self) -> None:
         """Do now what the first commit would: check the server, compile the kernels and load the models."""
-        with self._lock, self.store.explained():
-            self.store.refuse_eviction()
+        with self._working():
+            self._writer.persist(self._writer.check_server)
             warm_up(self.store.settings)
-            self._sync.trained()
+            self._writer.persist(self._sync.trained)
 
     def batch(self) -> Batch:
         """An empty batch that checks events by the namespace's settings."""
@@ -63,8 +67,8 @@ class Engine:
     @contextmanager
     def replica(self) -> Iterator[Replica]:
         """The item models as they stand now, for reading."""
-        with self._lock, self.store.explained():
-            yield self._sync.trained()
+        with self._working():
+            yield self._writer.persist(self._sync.trained)
 
     def learn(self, batches: Iterable[Batch]) -> Iterator[Report]:
         """Commit batch after batch, putting off the lists while that saves work. All are fresh when it ends."""
@@ -76,45 +80,38 @@ class Engine:
         except Unavailable:
             raise
         except BaseException:  # the input broke off, and what came before it must still reach the lists
-            self.refresh()
+            with suppress(StreamRecsError):
+                self.refresh()
             raise
         while self.refresh():
             pass
 
-    def commit(self, batch: Batch) -> Report:
-        """Count a batch and move its sources' offsets: all of it, exactly once, or on an error none of it."""
-        with self._lock:
-            self._prepare_to_write()
-            draft, first_try = self._land(batch)
+    def commit(self, batch: Batch, wait_for_replicas: bool = True) -> Report:
+        """Count a batch and move its sources' offsets: all of it, exactly once, or none of it.
+
+        A caller that reads again whatever a failover loses need not `wait_for_replicas`.
+        """
+        with self._working():
+            draft = self._writer.commit(partial(self._draft, batch), wait_for_replicas)
+            replica = self._sync.replica
+            is_next = draft.entry.parent == replica.registry.token  # if not, it has come by way of the journal
+            if is_next:
+                replica.accept(draft.entry)
             profiles = draft.people.changed | dict.fromkeys(draft.people.expired, b"")
-            self._owed.add(profiles, [draft.note], current=first_try)
+            self._owed.add(profiles, [draft.note], current=is_next)
             if len(batch) >= WORTH_A_THREAD:
-                self._sync.replica.train_meanwhile()
+                replica.train_meanwhile()
             self.batch_size = min(max(len(batch) * COMMIT_BYTES // draft.weight(), 100), MAX_BATCH_EVENTS)
             return draft.report
 
-    def _land(self, batch: Batch) -> tuple[Draft, bool]:
-        """The draft that Redis took, and whether it was the first."""
-        token, draft, deadline = secrets.token_hex(8), None, 0.0
-        while True:
-            try:
-                with self._sync.turn() as turn:
-                    if draft and turn.has_receipt(token):  # it landed, and only the reply was lost
-                        return draft, False
-                    self._settle_settings(turn, batch)
-                    progress.advance(turn, batch.spans)
-                    draft = Draft(turn, self._sync.replica, batch, token)
-                    draft.write()
-                    journal.append(turn, token, encode(draft.entry))
-                    turn.finish()
-                self._sync.replica.accept(draft.entry)
-                return draft, not deadline
-            except Conflict:
-                deadline = time.monotonic() + VERDICT_PATIENCE
-            except Unavailable:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.1)
+    def _draft(self, batch: Batch, turn: Turn) -> Draft:
+        self._sync.follow(turn)
+        self._settle_settings(turn, batch)
+        progress.advance(turn, batch.spans)
+        draft = Draft(turn, self._sync.replica, batch)
+        draft.write()
+        journal.append(turn, encode(draft.entry))
+        return draft
 
     def refresh(self, hurried: bool = False) -> bool:
         """Bring the lists up to date, and do a little upkeep. True if there is more upkeep to do.
@@ -122,42 +119,48 @@ class Engine:
         Call it after committing and, in a long-running writer, a few times a second when idle.
         Pass `hurried` under a backlog: users' lists and trending are still made, and the rest waits its turn.
         """
-        with self._lock, self.store.explained():
-            while True:
-                with suppress(Conflict):
-                    head = current_head(self.store)
-                    self._sync.trained(head)
-                    self._owed.adopt_abandoned(ABANDONED_AFTER)
-                    self._owed.add_renewals(head.events, 0 if hurried else RENEWALS)
-                    self._owed.publish(head.trending)
-                    break
-            with suppress(Conflict):
-                if head.similar < head.commit and not (hurried and time.monotonic() < self._neighbours_due):
-                    self._publish_neighbours(head.similar)
-                self._unshelve_expired()
-                self._snapshot_if_due(head)
-                if not folding.is_due(head, hurried):
-                    return False
-                until = time.monotonic() + FOLD_SLICE
-                while self._fold_co_ratings() and (hurried or time.monotonic() < until):
-                    pass
-            return True
+        with self._working():
+            return self._writer.persist(partial(self._refresh, hurried))
+
+    def _refresh(self, hurried: bool) -> bool:
+        self._restore_lookups()
+        head = current_head(self._sync.session)
+        self._sync.trained(head)
+        self._agreement.check(head)
+        self._owed.adopt_abandoned(ABANDONED_AFTER)
+        self._owed.add_renewals(head.events, 0 if hurried else RENEWALS)
+        self._owed.publish(head.trending)
+        with suppress(Conflict):  # upkeep can wait for the next refresh
+            if head.similar < head.commit and not (hurried and time.monotonic() < self._neighbours_due):
+                self._publish_neighbours(head.similar)
+            self._unshelve_expired()
+            self._snapshot_if_due(head)
+            if not folding.is_due(head, hurried):
+                return False
+            until = time.monotonic() + FOLD_SLICE
+            while self._fold_co_ratings() and (hurried or time.monotonic() < until):
+                pass
+        return True
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        with self._lock, self._sync.discarding_on_failure(), self.store.explained():
+            yield
 
     def _owed_bytes(self) -> int:
         with self._lock:
             return sum(map(len, self._owed.profiles.values()))
 
-    def _prepare_to_write(self) -> None:
-        if not self._has_written:
-            with self.store.explained():
-                self.store.refuse_eviction()
-                open_queue(self.store)
-                self._sync.trained()
-            self._has_written = True
+    def _restore_lookups(self) -> None:
+        """Front-ends call the functions directly, so they cannot put them back after a FUNCTION FLUSH."""
+        if time.monotonic() > self._lookups_due:
+            if self._sync.session.install_lookups():
+                log.warning("Redis at %s had lost the lookup functions, and has them again", self.store.address)
+            self._lookups_due = time.monotonic() + CHECK_LOOKUPS_EVERY
 
     def _settle_settings(self, turn: Turn, batch: Batch) -> None:
         if not turn.head.commit:
-            self.store.install_lookups()
+            turn.store.install_lookups()
             turn.save_settings()
         if batch.settings is not self.store.settings and batch.settings.shaping() != self.store.settings.shaping():
             raise Incompatible("another writer has just created this namespace with other settings: try again")
@@ -167,7 +170,7 @@ class Engine:
         replica.train()
         commit, changed = replica.registry.commit, replica.models.changed_since(since)
         shares = [changed[first : first + LISTS_PER_TURN] for first in range(0, len(changed) or 1, LISTS_PER_TURN)]
-        with ahead(partial(publishing.NeighbourLists, self.store, replica), shares) as made:
+        with ahead(partial(publishing.NeighbourLists, self._sync.session, replica), shares) as made:
             for lists in made:
                 with self._sync.turn_for_derived_data() as turn:
                     if turn.head.similar_begun > commit:  # another writer is at it, with newer ones
@@ -183,18 +186,23 @@ class Engine:
         """Lookups pass over expired items anyway, but only over so many."""
         registry = self._sync.replica.registry
         while registry.expiries and registry.expiries[0][0] < time.time():
-            due: list[int] = []
-            with self._sync.turn_for_derived_data() as turn:
-                while registry.expiries and registry.expiries[0][0] < time.time() and len(due) < LISTS_PER_TURN:
-                    due.append(heapq.heappop(registry.expiries)[1])
-                listings = {item: registry.listings[item] for item in due}
-                catalogue.unshelve(turn, {item: listing for item, listing in listings.items() if not listing.visible})
+            due: list[tuple[float, int]] = []
+            try:
+                with self._sync.turn_for_derived_data() as turn:
+                    while registry.expiries and registry.expiries[0][0] < time.time() and len(due) < LISTS_PER_TURN:
+                        due.append(heapq.heappop(registry.expiries))
+                    listings = {item: registry.listings[item] for _, item in due}
+                    catalogue.unshelve(turn, {item: each for item, each in listings.items() if not each.visible})
+            except Exception:
+                for expiry in due:
+                    heapq.heappush(registry.expiries, expiry)
+                raise
 
     def _snapshot_if_due(self, head: Head) -> None:
         """A snapshot waits for a journal in proportion to its own size, so its cost per event is constant."""
         long = head.commit - head.snapshot > SNAPSHOT_AFTER_COMMITS + head.snapshot_bytes // 20_000
         if long or head.journal_bytes > SNAPSHOT_AFTER_BYTES + head.snapshot_bytes // 4:
-            upload, replica = journal.Upload(self.store), self._sync.replica
+            upload, replica = journal.Upload(self._sync.session), self._sync.replica
             if upload.leased:
                 commit = replica.registry.commit
                 with ahead(journal.compressed, journal.chunks(replica.snapshot())) as chunks:
@@ -204,19 +212,19 @@ class Engine:
 
     def _fold_co_ratings(self) -> bool:
         """Take one step of a fold, and say whether it has more."""
-        head = current_head(self.store)
+        head = current_head(self._sync.session)
         replica = self._sync.trained(head)
         if not head.logged_records:
             return False
-        if not (self._fold and self._fold.replica is replica and self._fold.is_current(head)):
-            self._fold = folding.Fold(self.store, replica, head)
+        if not (self._fold and self._fold.basis == self._sync.basis and self._fold.is_current(head)):
+            self._fold = folding.Fold(self._sync.basis, head)
         fold, self._fold = self._fold, None  # it is kept only if this step succeeds
         step = fold.step_from(head.folded_below)
         with self._sync.turn_for_derived_data() as turn:
             step.write(turn)
             registry, pearson = replica.registry, (step.items.tobytes(), step.pearson.tobytes())
-            entry = Entry(registry.token, secrets.token_hex(8), registry.clock, registry.age, pearson=pearson)
-            journal.append(turn, entry.token, encode(entry))
+            entry = Entry(registry.token, turn.token, registry.clock, registry.age, pearson=pearson)
+            journal.append(turn, encode(entry))
         replica.accept(entry)
         self._fold = fold if turn.head.folding else None
         return self._fold is not None

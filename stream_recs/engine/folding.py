@@ -5,14 +5,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from stream_recs.engine.replica import Replica
+from stream_recs.engine.sync import Basis
 from stream_recs.engine.threads import background
 from stream_recs.models import co_ratings as sums
 from stream_recs.models.arrays import Array, best_first
 from stream_recs.models.state import NEIGHBOUR, PEARSON_NEIGHBOURS
 from stream_recs.store import co_ratings
-from stream_recs.store.connection import Store
-from stream_recs.store.turn import Conflict, Head, Turn
+from stream_recs.store.head import Head
+from stream_recs.store.turn import Conflict, Turn
 
 PAIRS_PER_STEP = 100_000
 MAX_LOG_BYTES, MAX_LOG_RECORDS = 4 << 20, 2000  # a reader of the sums reads the whole log
@@ -33,10 +33,10 @@ def is_due(head: Head, hurried: bool) -> bool:
 class Fold:
     """One fold: the log's first `records` records."""
 
-    def __init__(self, store: Store, replica: Replica, head: Head) -> None:
-        self.store, self.number, self.records = store, head.folds, head.folding or head.logged_records
-        self.replica = replica  # if that is reloaded, Redis may have lost these records
-        self.log = co_ratings.Log(co_ratings.read_log(store, self.records))
+    def __init__(self, basis: Basis, head: Head) -> None:
+        self.basis, (self.store, _) = basis, basis  # on another basis, Redis may have lost these records
+        self.number, self.records = head.folds, head.folding or head.logged_records
+        self.log = co_ratings.Log(co_ratings.read_log(self.store, self.records))
         self.items, firsts = np.unique(self.log.items, return_index=True)
         pairs = np.add.reduceat(self.log.shares["partners"][self.log.by_item].astype(np.int64), firsts)
         self.work = np.cumsum(pairs + sums.MAX_CO_RATED // 4)

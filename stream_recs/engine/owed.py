@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_recs.engine import publishing
 from stream_recs.engine.renewals import Renewals
-from stream_recs.engine.sync import Sync
+from stream_recs.engine.sync import Basis, Sync
 from stream_recs.engine.threads import ahead
 from stream_recs.models.arrays import TOUCH
 from stream_recs.store import progress
@@ -18,19 +18,19 @@ Profiles = dict[str, bytes]
 
 class OwedLists:
     def __init__(self, sync: Sync) -> None:
-        self.sync, self.store = sync, sync.store
+        self.sync = sync
         self.profiles: Profiles = {}  # what each list is to be made from; empty if the user is gone
         self._notes: list[str] = []  # in Redis, so that another writer takes over if this one dies
-        self._replica = sync.replica
+        self._basis: Basis | None = None  # that the profiles were read on
         self._foreign_commits = 0  # the replica's count when the first of the profiles was read
         self._renewals = Renewals()
         self._starting = True  # then the writer that died may well be this one
 
     def add(self, profiles: Profiles, notes: Iterable[str], current: bool = True) -> None:
         """Profiles are `current` if the replica has followed no other writer's commit since they were known."""
-        self._drop_if_reloaded()
+        self._drop_if_outdated()
         if not self.profiles:
-            self._foreign_commits = self._replica.foreign_commits
+            self._foreign_commits = self.sync.replica.foreign_commits
         if not current:
             self._foreign_commits = -1
         self.profiles |= profiles
@@ -38,8 +38,8 @@ class OwedLists:
 
     def adopt_abandoned(self, after: float) -> None:
         """Take on the lists that other writers have owed for `after` seconds."""
-        self._drop_if_reloaded()
-        while notes := progress.abandoned(self.store, set(self._notes), 0 if self._starting else after):
+        self._drop_if_outdated()
+        while notes := progress.abandoned(self.sync.session, set(self._notes), 0 if self._starting else after):
             users = list({user: None for users in notes.values() for user in users})
             self.add(self._read(users), notes, current=False)
             self.sync.trained()  # so that it knows every item in these profiles
@@ -47,23 +47,23 @@ class OwedLists:
 
     def add_renewals(self, events: int, limit: int) -> None:
         """Take on the lists of some users who have been away for a while. The namespace has this many `events`."""
-        if users := self._renewals.take_due(self._replica.registry.clock, events, limit):
+        if users := self._renewals.take_due(self.sync.replica.registry.clock, events, limit):
             self.add(self._read(users), ())
             self.sync.trained()
 
     def _read(self, users: list[str]) -> Profiles:
-        profiles = self.store.fields(self.store.keys.profiles, users)
+        profiles = self.sync.session.fields(self.sync.session.keys.profiles, users)
         return {user: profile or b"" for user, profile in zip(users, profiles, strict=True)}
 
     def publish(self, hot_at: int) -> None:
         """Write every owed list, and what is hot if the replica is past commit `hot_at`."""
-        self._drop_if_reloaded()
-        replica = self._replica
+        self._drop_if_outdated()
+        session, replica = self.sync.basis
         if not (self.profiles or self._notes) and hot_at >= replica.registry.commit:
             return
         replica.train()
         commit, hot, shares = replica.registry.commit, publishing.what_is_hot(replica), self._shares()
-        with ahead(lambda some: publishing.user_lists(self.store, replica, some) if some else [], shares) as ranked:
+        with ahead(lambda some: publishing.user_lists(session, replica, some) if some else [], shares) as ranked:
             for some, lists in zip(shares, ranked, strict=True):
                 with self.sync.turn_for_derived_data() as turn:
                     turn.write_pairs("HSET", turn.keys.lists, self._still_current(some, lists))
@@ -78,13 +78,13 @@ class OwedLists:
         self.profiles, self._notes = {}, []
 
     def _schedule_renewals(self, profiles: Profiles, events: int) -> None:
-        if self.store.settings.model == "blend":
+        if self.sync.store.settings.model == "blend":
             latest = np.frombuffer(b"".join(profile[-TOUCH.itemsize :] for profile in profiles.values()), TOUCH)
-            self._renewals.schedule(profiles, latest["ts"], self._replica.registry.clock, events)
+            self._renewals.schedule(profiles, latest["ts"], self.sync.replica.registry.clock, events)
 
     def _still_current(self, profiles: Profiles, lists: list[bytes]) -> Iterable[tuple[str, bytes]]:
         """Whoever has changed a profile since it was read owes that list, and may have written it already."""
-        if self._replica.foreign_commits == self._foreign_commits:
+        if self.sync.replica.foreign_commits == self._foreign_commits:
             return zip(profiles, lists, strict=True)
         now = self._read(list(profiles))
         return [(user, made) for user, made in zip(profiles, lists, strict=True) if now[user] == profiles[user]]
@@ -98,7 +98,7 @@ class OwedLists:
                 shares[-1][user], size = profile, size + len(profile)
         return shares
 
-    def _drop_if_reloaded(self) -> None:
-        """After a reload, the profiles may be from commits that Redis has lost. Its notes say what is still owed."""
-        if self._replica is not self.sync.replica:
-            self.profiles, self._notes, self._replica, self._starting = {}, [], self.sync.replica, True
+    def _drop_if_outdated(self) -> None:
+        """On another basis, the profiles may be from commits that Redis has lost. Its notes say what is still owed."""
+        if self._basis != self.sync.basis:
+            self.profiles, self._notes, self._basis, self._starting = {}, [], self.sync.basis, True

@@ -49,6 +49,9 @@ class Registry:
             del self.numbers[self.names[item] or ""]
             self.names[item] = None
 
+    def sizes(self) -> bytes:
+        return np.array([len(self.names), len(self.numbers), len(self.listings), len(self.event_ids)], "<i8").tobytes()
+
     def idle_since(self, age: float) -> Array:
         return np.flatnonzero(self.standing["fading"] & (self.standing["active_at"] < age))
 

@@ -3,10 +3,12 @@
 Every writer plays the same entries in the same order with the same seed, so all copies agree.
 """
 
-from collections import deque
+import zlib
+from collections import OrderedDict, deque
 from collections.abc import Sequence
 from concurrent.futures import Future
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,9 +23,23 @@ from stream_recs.models.state import NEIGHBOUR, PEARSON_NEIGHBOURS
 from stream_recs.settings import VISIT, Settings
 from stream_recs.store import encoding, journal
 from stream_recs.store.connection import Store
-from stream_recs.store.turn import Head
+from stream_recs.store.head import Head
 
 MAX_TRAINING_QUEUE = 8
+FINGERPRINTS_KEPT = 4096
+
+
+class Fingerprint(NamedTuple):
+    """What two sound copies have in common after the same commit."""
+
+    checksum: int  # of the counters and the random state, which are exact on any processor
+    loss: float  # the blend's running loss, which depends on every model's floats
+
+
+class _Untrained(NamedTuple):
+    commit: int
+    entry: Entry
+    registry_sizes: bytes
 
 
 class Replica:
@@ -35,17 +51,19 @@ class Replica:
         self.registry = Registry()
         self.models = Ensemble(settings.factors, settings.negative_ratio, settings.seed)
         self.foreign_commits = 0
-        self._untrained: list[tuple[int, Entry]] = []
+        self.fingerprints = OrderedDict[int, Fingerprint]()  # of the latest commits that the models have learned
+        self._trained_to = 0
+        self._untrained: list[_Untrained] = []
         self._trainer = background(1, "training")
         self._training: deque[Future[None]] = deque()
 
     def accept(self, entry: Entry) -> None:
         self.registry.apply(entry)
-        self._untrained.append((self.registry.commit, entry))
+        self._untrained.append(_Untrained(self.registry.commit, entry, self.registry.sizes()))
 
     def follow(self, store: Store, head: Head) -> bool:
         """Accept other writers' entries up to `head`. False if the journal does not lead there from here."""
-        for entry in map(decode, journal.entries(store, self.registry.commit, head.commit)):
+        for entry in map(decode, journal.entries(store, self.registry.commit, head)):
             if entry.parent != self.registry.token:
                 return False
             self.accept(entry)
@@ -66,23 +84,33 @@ class Replica:
 
     def _wait_for_training(self, left: int) -> None:
         while len(self._training) > left:
-            self._training[0].result()  # a failure stays, so that models that missed an entry are never used
-            self._training.popleft()
+            self._training.popleft().result()
 
-    def _learn(self, entries: list[tuple[int, Entry]]) -> None:
+    def _learn(self, untrained: list[_Untrained]) -> None:
+        for commit, entry, registry_sizes in untrained:
+            if commit != self._trained_to + 1:  # the kernels check no bounds, so they must not run on such models
+                raise RuntimeError(f"the models have missed commit {self._trained_to + 1}")
+            self._learn_entry(commit, entry)
+            self._trained_to = commit
+            self.fingerprints[commit] = Fingerprint(
+                zlib.crc32(registry_sizes + self.models.counters()), float(self.models.blend.record["loss"].sum())
+            )
+            if len(self.fingerprints) > FINGERPRINTS_KEPT:
+                self.fingerprints.popitem(last=False)
+
+    def _learn_entry(self, commit: int, entry: Entry) -> None:
         models = self.models
-        for commit, entry in entries:
-            models.admit(len(entry.names))
-            for trail, steps in entry.runs:
-                models.learn(np.frombuffer(trail, TRAIL), np.frombuffer(steps, STEP), commit)
-            if entry.items:
-                items = np.frombuffer(entry.items, ITEM)
-                models.set_users(items["item"], items["users"], commit)
-            if entry.idle:
-                models.retire(np.array(entry.idle), np.array(entry.gone, np.int64))
-            if entry.pearson:
-                neighbours = np.frombuffer(entry.pearson[1], NEIGHBOUR).reshape(-1, PEARSON_NEIGHBOURS)
-                models.set_pearson(np.frombuffer(entry.pearson[0], np.int64), neighbours, commit)
+        models.admit(len(entry.names))
+        for trail, steps in entry.runs:
+            models.learn(np.frombuffer(trail, TRAIL), np.frombuffer(steps, STEP), commit)
+        if entry.items:
+            items = np.frombuffer(entry.items, ITEM)
+            models.set_users(items["item"], items["users"], commit)
+        if entry.idle:
+            models.retire(np.array(entry.idle), np.array(entry.gone, np.int64))
+        if entry.pearson:
+            neighbours = np.frombuffer(entry.pearson[1], NEIGHBOUR).reshape(-1, PEARSON_NEIGHBOURS)
+            models.set_pearson(np.frombuffer(entry.pearson[0], np.int64), neighbours, commit)
 
     def trail_of(self, touches: Array) -> Array:
         return profiles.trail_of(np.frombuffer(touches.tobytes(), TOUCH), self.scale)
@@ -114,3 +142,4 @@ class Replica:
         buffers = (memoryview(snapshot)[start:stop] for start, stop in pairwise(bounds.tolist()))
         self.registry.restore(buffers)
         self.models.restore(buffers)
+        self._trained_to = self.registry.commit

@@ -158,6 +158,11 @@ class Ensemble:
 
     # Saving
 
+    def counters(self) -> bytes:
+        """The random state, which every training example moves on, and the counts of votes, samples and items."""
+        counts = self.state.popularity.totals["votes"], self.blend.record["samples"], self.seats.counts
+        return b"".join(array.tobytes() for array in (self.state.dice, *counts))
+
     def arrays(self) -> list[Array]:
         """Everything learned, in an order that `restore` knows."""
         self._repack()

@@ -14,7 +14,8 @@ from stream_recs.models import co_ratings as sums
 from stream_recs.models.arrays import RATING_UNIT, Array, ranges
 from stream_recs.settings import RATING_LIMIT
 from stream_recs.store.connection import Store
-from stream_recs.store.turn import Turn, read_head
+from stream_recs.store.head import read_head
+from stream_recs.store.turn import Turn
 
 MAX_RATERS = 2000
 ROWS_PER_READ = 64

@@ -1,31 +1,20 @@
 """One namespace of one Redis: connecting, checking that it is fit for use, and calling the lookups."""
 
 import json
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.resources import files
 from typing import Any
-from urllib.parse import urlsplit
 
-import hiredis
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
-from stream_recs.errors import BadInput, Incompatible, StreamRecsError, Unavailable
+from stream_recs.errors import Incompatible, StreamRecsError
 from stream_recs.settings import REGULAR, VISIT, Settings
-from stream_recs.store import layout, server
+from stream_recs.store import layout, refusals, server
+from stream_recs.store.address import Address
 
-REFUSAL = "stream-recs: "
-
-
-class _Packer:
-    """redis-py's own encodes each argument in Python first, which takes longer than Redis takes to run a commit."""
-
-    @staticmethod
-    def pack(name: str, *arguments: Any) -> list[bytes]:
-        command: Any = (*name.split(), *arguments)
-        return [hiredis.pack_command(command)]
+log = logging.getLogger(__name__)
 
 
 class Store:
@@ -35,37 +24,25 @@ class Store:
         self.settings = settings
         self.keys = layout.Keys(settings.namespace)
         self.fake = settings.redis_url is None and server.find_server() is None
+        self.resets = 0  # how often its connections have been dropped
         with ExitStack() as stack:
-            self.redis: Any = stack.enter_context(self._connect(stack))
+            url = "redis://fakeredis" if self.fake else settings.redis_url
+            self.address = Address(url or stack.enter_context(server.throwaway_server()))
+            stack.callback(self.address.close)
+            self.redis: Any = stack.enter_context(_fake_client() if self.fake else self.address.new_client())
             with self.explained():
                 self.adopt_settings()
                 self.install_lookups()
-            self._resources = stack.pop_all()
-
-    def _connect(self, stack: ExitStack) -> redis.Redis:
-        if self.fake:
-            import fakeredis
-
-            self.address = "fakeredis"
-            return fakeredis.FakeRedis(server=fakeredis.FakeServer(), protocol=2)
-        url = self.settings.redis_url or stack.enter_context(server.throwaway_server())
-        try:
-            parts = urlsplit(url)
-            self.address = f"{parts.hostname}:{parts.port or 6379}" if parts.hostname else parts.path
-            # No retries: a commit that redis-py sent again on its own could count twice.
-            return redis.Redis.from_url(
-                url,
-                protocol=2,
-                retry=Retry(NoBackoff(), 0),
-                socket_connect_timeout=5,
-                socket_timeout=30,
-                command_packer=_Packer,
-            )
-        except ValueError:
-            raise BadInput("bad setting: redis_url must look like redis://[:password@]host:6379/0") from None
+            self.resources = stack.pop_all()
 
     def close(self) -> None:
-        self._resources.close()
+        self.resources.close()
+
+    def reset_connections(self) -> None:
+        """After a failover, the connections that are still open may lead to the old primary."""
+        self.resets += 1
+        self.redis.connection_pool.update_active_connections_for_reconnect()
+        self.redis.connection_pool.disconnect(inuse_connections=False)
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -76,20 +53,9 @@ class Store:
             raise self.explain(error) from error
 
     def explain(self, error: redis.RedisError) -> StreamRecsError:
-        message = str(error).rpartition("caused error: ")[2].rstrip(".")  # what comes before it quotes users' data
-        if REFUSAL in message:
-            kind = Incompatible if "stored in format" in message else BadInput
-            return kind(message.partition(REFUSAL)[2])
-        if isinstance(error, redis.AuthenticationError | redis.exceptions.NoPermissionError):
-            return Incompatible(f"Redis at {self.address} refused the user or password in redis_url: {message}")
-        if isinstance(error, redis.exceptions.OutOfMemoryError):
-            return Unavailable(f"Redis at {self.address} is full: raise its maxmemory")
-        if isinstance(error, redis.ConnectionError | redis.TimeoutError):
-            return Unavailable(
-                f"cannot reach Redis at {self.address} ({message}): set redis_url, or {server.HOW_TO_GET_ONE} "
-                "and start it"
-            )
-        return Unavailable(f"Redis at {self.address} refused a command: {message}")
+        if isinstance(error, redis.ReadOnlyError):
+            self.reset_connections()
+        return refusals.explain(error, self.address, self.settings.namespace)
 
     def adopt_settings(self) -> bool:
         """Take on the settings that the namespace was built with, and say whether it has any yet."""
@@ -105,19 +71,26 @@ class Store:
 
     def refuse_eviction(self) -> None:
         """No state has a time to live, so only the `allkeys` policies are a danger."""
-        if not self.fake and self.redis.info("memory").get("maxmemory_policy", "").startswith("allkeys"):
+        try:
+            policy = "" if self.fake else self.redis.info("memory").get("maxmemory_policy", "")
+        except redis.ResponseError:  # a user may lack INFO, and a managed Redis may hide it
+            log.warning("Redis at %s does not show its maxmemory-policy: make sure it is noeviction", self.address)
+            return
+        if policy.startswith("allkeys"):
             raise Incompatible(f"Redis at {self.address} may evict our state: set maxmemory-policy to noeviction")
 
-    def install_lookups(self) -> None:
+    def install_lookups(self) -> bool:
+        """Load the Lua library unless the server has it, or a newer one, and say whether it had to."""
         try:
             if self.redis.fcall_ro("recs_version", 0) >= layout.VERSION:
-                return
+                return False
         except redis.ResponseError as error:
             if "unknown command" in str(error):
                 raise Incompatible(f"Redis at {self.address} has no functions: {server.HOW_TO_GET_ONE}") from None
             if "not found" not in str(error):
                 raise
         self.redis.function_load(_library(), replace=True)
+        return True
 
     def lookup(self, function: str, *arguments: str | bytes | int) -> bytes:
         """Call one of the Lua lookups, and return its JSON."""
@@ -135,6 +108,12 @@ class Store:
     def fields(self, key: str, names: Sequence[Any]) -> list[Any]:
         """HMGET, for any number of fields, in calls short enough not to hold up lookups."""
         return [value for k in range(0, len(names), 2000) for value in self.redis.hmget(key, names[k : k + 2000])]
+
+
+def _fake_client() -> redis.Redis:
+    import fakeredis
+
+    return fakeredis.FakeRedis(server=fakeredis.FakeServer(), protocol=2)
 
 
 def _library() -> str:

@@ -1,12 +1,12 @@
 """The latest rejected events, each with its reason and origin."""
 
 import json
-import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 import msgspec
+from ahocorasick_rs import BytesAhoCorasick
 
 from stream_recs.batch import Reject
 from stream_recs.store.connection import Store
@@ -50,26 +50,30 @@ def remove(turn: Turn, ids: Collection[str]) -> None:
 
 def latest(store: Store, n: int) -> list[DeadLetter]:
     with store.explained():
-        return list(islice(_latest_first(store), n))
+        return list(islice(latest_first(store), n))
+
+
+def users_in(payload: bytes) -> list[str] | None:
+    """The users that a payload names, or None if it is not a JSON object."""
+    try:
+        event = _read_object(payload)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    return [str(event[field]) for field in ("user", "user_id", "into") if field in event]
 
 
 def naming(users: Collection[str]) -> Callable[[bytes], bool]:
     """A test of whether a payload names one of these users. If it is not a JSON object, any mention counts."""
-    mention = re.compile(
-        b"|".join({re.escape(text.encode()) for user in users for text in (user, json.dumps(user)[1:-1])})
-    )
+    mentions = BytesAhoCorasick({text.encode() for user in users for text in (user, json.dumps(user)[1:-1])})
 
     def names_one(payload: bytes) -> bool:
-        try:
-            event = _read_object(payload)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            return bool(mention.search(payload))
-        return any(str(event[field]) in users for field in ("user", "user_id", "into") if field in event)
+        named = users_in(payload)
+        return bool(mentions.find_matches_as_indexes(payload)) if named is None else any(u in users for u in named)
 
     return names_one
 
 
-def _latest_first(store: Store) -> Iterator[DeadLetter]:
+def latest_first(store: Store) -> Iterator[DeadLetter]:
     before = "+"
     while page := store.redis.xrevrange(store.keys.dead_letters, before, "-", 200):
         for raw_id, fields in page:

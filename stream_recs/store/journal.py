@@ -5,23 +5,33 @@ from collections.abc import Iterable, Iterator
 
 import cramjam
 
+from stream_recs.errors import Incompatible
 from stream_recs.store.connection import Store
-from stream_recs.store.turn import Conflict, Head, Turn
+from stream_recs.store.head import Head
+from stream_recs.store.turn import Conflict, Turn
 
 CHUNK = 1 << 20
 LEASE = 60
 OVERLAP = 32  # entries kept from before a snapshot, so that a writer a little behind need not load it
 
 
-def append(turn: Turn, token: str, entry: bytes) -> None:
-    head = turn.head
-    head.commit, head.token, head.journal_bytes = head.commit + 1, token, head.journal_bytes + len(entry)
-    turn.write("XADD", turn.keys.journal, f"{head.commit}-0", "entry", entry)
-    turn.leave_receipt(token)
+def damaged(store: Store) -> Incompatible:
+    return Incompatible(f"the journal of namespace {store.settings.namespace!r} is damaged: restore a backup")
 
 
-def entries(store: Store, after: int, until: int) -> Iterator[bytes]:
-    while after < until and (page := store.redis.xrange(store.keys.journal, f"{after + 1}-0", f"{until}-0", 16)):
+def append(turn: Turn, entry: bytes) -> None:
+    head, key = turn.head, turn.keys.journal
+    head.commit, head.token, head.journal_bytes = head.commit + 1, turn.token, head.journal_bytes + len(entry)
+    turn.require(("XRANGE", key, f"{head.commit}-0", "+", "COUNT", 1), [], otherwise=damaged(turn.store))
+    turn.write("XADD", key, f"{head.commit}-0", "entry", entry)
+
+
+def entries(store: Store, after: int, head: Head) -> Iterator[bytes]:
+    """Those after commit `after`, up to the head's. A read asks for about a chunk's worth."""
+    count = min(max(CHUNK * (head.commit - head.snapshot) // (head.journal_bytes + 1), 4), 256)
+    while after < head.commit and (
+        page := store.redis.xrange(store.keys.journal, f"{after + 1}-0", f"{head.commit}-0", count)
+    ):
         yield from (fields[b"entry"] for _, fields in page)
         after = int(page[-1][0].partition(b"-")[0])
 
@@ -61,12 +71,15 @@ class Upload:
     def install(self, turn: Turn, commit: int, journal_bytes: int) -> None:
         """Make it the namespace's snapshot. It was taken at `commit`, when the journal had `journal_bytes`."""
         keys, head = turn.keys, turn.head
-        _, chunks = self.store.redis.pipeline().expire(self.key, LEASE).llen(self.key).execute()
-        if chunks == self.chunks and commit > head.snapshot:
+        if commit > head.snapshot:
+            # The upload has a time to live, so a Redis that is short of memory may evict it at any moment.
+            turn.require(("LLEN", self.key), self.chunks, otherwise=Conflict())
             head.snapshot, head.snapshot_bytes = commit, self.size
             head.journal_bytes = max(head.journal_bytes - journal_bytes, 0)
             turn.write("UNLINK", keys.snapshot)
             turn.write("RENAME", self.key, keys.snapshot)
             turn.write("PERSIST", keys.snapshot)
             turn.write("XTRIM", keys.journal, "MINID", f"{max(commit - OVERLAP, 0)}-0")
-        turn.write("UNLINK", self.key, keys.snapshot_lease)
+        else:
+            turn.write("UNLINK", self.key)
+        turn.write("UNLINK", keys.snapshot_lease)

@@ -25,6 +25,7 @@ class Keys:
         # Writing in turn, exactly once.
         self.head = own + "head"
         self.turn = own + "turn"
+        self.turn_holder = own + "turn:holder"
         self.receipts = own + "receipts"
         self.offsets = own + "offsets"
         self.owed = own + "owed"
@@ -45,3 +46,5 @@ class Keys:
         self.accounts = own + "accounts"
         self.guests = own + "guests:"
         self.forgotten = own + "forgotten"
+        self.erased_until = own + "forgotten:until"
+        self.ancestors = own + "forgotten:ancestors"

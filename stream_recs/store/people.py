@@ -1,12 +1,13 @@
 """What Redis holds about users: profiles, merged guests, tombstones, and who is due to expire."""
 
-import hashlib
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 import numpy as np
 
 from stream_recs.models.arrays import TOUCH, Array, last_seen, lasting, starts_of, touched
+from stream_recs.store import tombstones
 from stream_recs.store.connection import Store
 from stream_recs.store.turn import Turn
 
@@ -20,54 +21,65 @@ def profile(store: Store, user: str) -> Array:
 class People:
     """The users of one commit: read at its start, changed here, and written at its end."""
 
-    def __init__(self, turn: Turn, users: Collection[str]) -> None:
+    def __init__(self, turn: Turn, users: Collection[str], leaving: Collection[str]) -> None:
+        """`leaving` are those of the users who are merged or forgotten, and so take their guests with them."""
         self._turn, self._store, self._keys = turn, turn.store, turn.keys
         self.stored: dict[str, bytes] = {}
         self.changed: dict[str, bytes] = {}  # an empty profile is one to delete
         self.accounts: dict[str, str] = {}  # of merged guests
         self.forgotten_at: dict[str, float] = {}
         self.expired: list[str] = []
+        self._guests = defaultdict[str, dict[str, None]](dict)  # of each account, in full for those who are leaving
         self._relinked: dict[str, str | None] = {}  # each guest whose account changed, and the stored one
         self._newly_forgotten: set[str] = set()
+        self._erased_until: dict[str, float] = {}
 
         sizes = self._store.redis.pipeline(transaction=False).hlen(self._keys.accounts).hlen(self._keys.forgotten)
-        self._any_accounts, any_forgotten = sizes.execute()
+        self._any_accounts, any_forgotten, ancestors = sizes.smembers(self._keys.ancestors).execute()
         self._read_accounts(list(users))
         names = list({*users, *self.accounts.values()}) if self.accounts else list(users)
         self.stored = {
             user: found or b""
             for user, found in zip(names, self._store.fields(self._keys.profiles, names), strict=True)
         }
+        guests = self._read_guests(leaving)
         if any_forgotten:
-            times = self._store.fields(self._keys.forgotten, list(map(self._tombstone, names)))
-            self.forgotten_at = {user: float(ts) for user, ts in zip(names, times, strict=True) if ts}
+            namespaces = {self._store.settings.namespace, *map(bytes.decode, ancestors)}
+            self.forgotten_at = tombstones.read(self._store, names + guests, namespaces)
 
     def _read_accounts(self, guests: list[str]) -> None:
         if self._any_accounts:
             found = zip(guests, self._store.fields(self._keys.accounts, guests), strict=True)
             self.accounts |= {guest: account.decode() for guest, account in found if account}
 
-    def _tombstone(self, user: str) -> bytes:
-        return hashlib.blake2b(user.encode(), key=self._store.settings.namespace.encode(), digest_size=16).digest()
+    def _read_guests(self, accounts: Collection[str]) -> list[str]:
+        if not (self._any_accounts and accounts):
+            return []
+        pipeline = self._store.redis.pipeline(transaction=False)
+        for account in accounts:
+            pipeline.smembers(self._keys.guests + account)
+        for account, guests in zip(accounts, pipeline.execute(), strict=True):
+            self._guests[account] = dict.fromkeys(map(bytes.decode, guests))
+            self.accounts |= dict.fromkeys(self._guests[account], account)
+        return [guest for guests in self._guests.values() for guest in guests]
 
     def profiles(self, users: Iterable[str]) -> list[bytes]:
         return [self.changed.get(user, self.stored[user]) for user in users]
 
     def guests_of(self, account: str) -> list[str]:
-        stored = (guest.decode() for guest in self._store.redis.smembers(self._keys.guests + account))
-        self.accounts |= {guest: account for guest in stored if guest not in self._relinked}
-        return [guest for guest, linked in self.accounts.items() if linked == account]
+        return [guest for guest in self._guests[account] if self.accounts.get(guest) == account]
 
     def link(self, guest: str, account: str | None) -> None:
         """Send the guest's events to `account` from now on, or with None to no one."""
         self._relinked.setdefault(guest, self.accounts.pop(guest, None))
         if account is not None:
-            self.accounts[guest] = account
+            self.accounts[guest], self._guests[account][guest] = account, None
 
-    def mark_forgotten(self, user: str, ts: float) -> None:
-        stored = self._store.redis.hget(self._keys.forgotten, self._tombstone(user))
-        self.forgotten_at[user] = max(ts, float(stored or 0), self.forgotten_at.get(user, 0))
+    def mark_forgotten(self, user: str, ts: float, latest_erased: float) -> None:
+        self.forgotten_at[user] = max(ts, self.forgotten_at.get(user, 0))
         self._newly_forgotten.add(user)
+        if latest_erased >= self.forgotten_at[user]:
+            self._erased_until[user] = max(math.nextafter(latest_erased, math.inf), self._erased_until.get(user, 0))
 
     def expire(self, idle_since: float, limit: int) -> None:
         """Delete some of the visitors, and the links of guests, last seen before the stream had this age."""
@@ -105,8 +117,7 @@ class People:
             turn.write_pairs("HSET", keys.accounts, ((guest, account) for guest in guests))
         stamp = repr(age + grain)
         turn.write_pairs("ZADD", keys.visitors, ((stamp, user) for user in [*stamped, *self._active_guests()]))
-        tombstones = ((self._tombstone(user), self.forgotten_at[user]) for user in self._newly_forgotten)
-        turn.write_pairs("HSET", keys.forgotten, tombstones)
+        tombstones.write(turn, {user: self.forgotten_at[user] for user in self._newly_forgotten}, self._erased_until)
 
     def _active_guests(self) -> list[str]:
         return [guest for guest in self.accounts if guest in self.stored]

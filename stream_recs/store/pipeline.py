@@ -55,9 +55,9 @@ class Pipeline:
     """For a store that has a `redis_url`."""
 
     def __init__(self, store: Store) -> None:
-        pool: Any = redis.asyncio.ConnectionPool.from_url(str(store.settings.redis_url), protocol=2)
         self.store, self._namespace = store, store.settings.namespace
-        self._connection = pool.make_connection()
+        self._connection: Any = None
+        self._resets = 0  # the store's count when the connection was made
         self._connecting = asyncio.Lock()
         self._wire: _Wire | None = None
 
@@ -75,10 +75,12 @@ class Pipeline:
         raise self.store.explain(redis.ResponseError(str(reply)))
 
     async def aclose(self) -> None:
-        await self._connection.disconnect(nowait=True)
+        if self._connection:
+            await self._connection.disconnect(nowait=True)
 
     def _open_wire(self) -> _Wire | None:
-        return self._wire if self._wire and not self._wire.transport.is_closing() else None
+        is_open = self._wire and not self._wire.transport.is_closing()
+        return self._wire if is_open and self._resets == self.store.resets else None
 
     async def _connect(self) -> _Wire:
         try:
@@ -86,6 +88,9 @@ class Pipeline:
                 if wire := self._open_wire():
                     return wire
                 await self.aclose()
+                self._resets, url = self.store.resets, await asyncio.to_thread(self.store.address.server_url)
+                pool: Any = redis.asyncio.ConnectionPool.from_url(url, protocol=2)
+                self._connection = pool.make_connection()
                 await self._connection.connect()  # with the URL's TLS, password and database
                 self._wire = _Wire(self._connection._writer.transport)
                 return self._wire

@@ -30,9 +30,9 @@ def advance(turn: Turn, spans: Mapping[str, Span]) -> None:
     turn.write_pairs("HSET", turn.keys.offsets, ((source, span.stop) for source, span in spans.items()))
 
 
-def owe(turn: Turn, token: str, users: list[str]) -> str:
+def owe(turn: Turn, users: list[str]) -> str:
     """Note that these users need new lists, so that another writer makes them if this one dies."""
-    note = f"{time.time():.3f} {token}"
+    note = f"{time.time():.3f} {turn.token}"
     turn.write("HSET", turn.keys.owed, note, msgspec.msgpack.encode(users))
     return note
 

@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
+import math
 import queue
 import threading
 import time
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Self
 
 from prometheus_client import CollectorRegistry
@@ -21,6 +21,7 @@ from stream_recs.web.replies import Verdict, verdicts_of
 IDLE_REFRESH_EVERY = 0.25
 ROUND_EVENTS = 10_000  # requests stop joining a round at this many, so that none waits long for its answer
 MAX_WAITING_EVENTS = 100_000
+STUCK_AFTER = 10.0  # seconds in one round
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,13 @@ class ToEngine:
         self._waiting_events = 0
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name="engine", daemon=True)
-        self.trouble: str | None = None  # why the last round failed
+        self._failure: str | None = None  # of the last round
+        self._round_began = math.inf
+
+    @property
+    def trouble(self) -> str | None:
+        is_stuck = time.monotonic() > self._round_began + STUCK_AFTER
+        return "the engine is waiting for Redis" if is_stuck else self._failure
 
     async def __aenter__(self) -> Self:
         self._thread.start()
@@ -67,7 +74,7 @@ class ToEngine:
         more_to_do = False
         while not self._stopping:
             posts = self._next_posts(0 if more_to_do else IDLE_REFRESH_EVERY)
-            more_to_do, trouble = False, None
+            more_to_do, trouble, self._round_began = False, None, time.monotonic()
             try:
                 self._commit(posts)
                 more_to_do = self._engine.refresh(hurried=not self._posts.empty())
@@ -77,9 +84,9 @@ class ToEngine:
             except Exception:  # this thread must outlive a bug, or every later request would wait for ever
                 trouble = "the engine failed: see the server's log"
                 log.exception("the engine failed")
-            if trouble != self.trouble:
+            if trouble != self._failure:
                 log.warning(trouble or "learning again")
-            self.trouble = trouble
+            self._failure, self._round_began = trouble, math.inf
             for post in posts:
                 if len(post.verdicts) == len(post.events):  # stored, even if its lists have to follow later
                     post.answer.set_result(post.verdicts)
@@ -98,11 +105,14 @@ class ToEngine:
 
     def _commit(self, posts: list[Post]) -> None:
         unstored = ((post, place) for post in posts for place in range(len(post.events)))
-        while some := list(islice(unstored, self._engine.batch_size)):
-            batch = self._engine.batch()
-            for post, place in some:
+        while any(len(post.verdicts) < len(post.events) for post in posts):
+            batch, some = self._engine.batch(), []
+            for post, place in unstored:
                 batch.add(post.events[place], f"http[{place}]", post.arrived)
+                some.append(post)
+                if batch.is_full:
+                    break
             report = self._engine.commit(batch)
-            self._metrics.committed(report, some[0][0].arrived)
-            for (post, _), verdict in zip(some, verdicts_of(report), strict=True):
+            self._metrics.committed(report, some[0].arrived)
+            for post, verdict in zip(some, verdicts_of(report), strict=True):
                 post.verdicts.append(verdict)

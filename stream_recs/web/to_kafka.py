@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 from stream_recs.batch import Batch, Reject, Report
@@ -11,7 +11,8 @@ from stream_recs.errors import StreamRecsError
 from stream_recs.kafka.producer import Producer
 from stream_recs.store import dead_letters
 from stream_recs.store.connection import Store
-from stream_recs.store.turn import Conflict, open_queue, take_turn
+from stream_recs.store.turn import Turn
+from stream_recs.store.writer import Writer
 from stream_recs.web.replies import Verdict, verdicts_of
 
 REDIS_PATIENCE = 3  # seconds
@@ -25,7 +26,7 @@ class ToKafka:
     trouble = None  # lists can be read while Kafka is down, so that alone does not make the server unready
 
     def __init__(self, store: Store) -> None:
-        self._store, self._producer = store, Producer(store.settings)
+        self._store, self._producer, self._writer = store, Producer(store.settings), Writer(store)
         self._adopted = False
         self._thread = ThreadPoolExecutor(1, "dead-letters")  # its own, so that a silent Redis holds up nothing else
 
@@ -59,16 +60,12 @@ class ToKafka:
         """Not by way of a worker, which might judge otherwise and learn what the sender was told is rejected."""
         await self._producer.send_dead_letters(rejects)
         try:
-            await asyncio.wait_for(asyncio.wrap_future(self._thread.submit(self._keep, rejects)), REDIS_PATIENCE)
+            kept = self._thread.submit(self._writer.commit, partial(_keep, rejects))
+            await asyncio.wait_for(asyncio.wrap_future(kept), REDIS_PATIENCE)
         except (StreamRecsError, TimeoutError):  # posting must go on while Redis is down
             log.warning("Redis did not take %d dead letters, but their topic has them", len(rejects))
 
-    def _keep(self, rejects: list[Reject]) -> None:
-        with self._store.explained():
-            open_queue(self._store)
-        while True:
-            with suppress(Conflict), take_turn(self._store) as turn:
-                turn.head.rejected += len(rejects)
-                dead_letters.add(turn, rejects)
-                turn.finish()
-                return
+
+def _keep(rejects: list[Reject], turn: Turn) -> None:
+    turn.head.rejected += len(rejects)
+    dead_letters.add(turn, rejects)

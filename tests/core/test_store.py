@@ -71,6 +71,7 @@ def test_a_keyword_beats_the_environment(monkeypatch):
         *({"namespace": name} for name in ("", "a:b", "a*", "{a}", "é", "x" * 65, "a\n")),
         *({"shrink": -1}, {"shrink": "nan"}, {"rating_max": 0}, {"model": "magic"}, {"shrinkage": 1}),
         *({"kind_weights": {"forget": 1}}, {"kind_weights": {"view": 0}}, {"redis_url": "localhost:6379"}),
+        {"redis_url": "redis+sentinel://127.0.0.1:1"},
     ],
     ids=str,
 )
@@ -147,6 +148,30 @@ def test_a_redis_that_was_emptied_is_started_afresh(own_server):
         assert recs.trending() == []
         recs.learn(chart("CD"))
         assert ids(recs.trending()) == ["C", "D"]
+
+
+@pytest.mark.parametrize("option", ["protocol=3", "decode_responses=True", "encoding=latin-1", "retry_on_timeout=1"])
+def test_a_url_that_is_shared_with_another_client_works(redis_url, namespace, option):
+    with Recommender(f"{redis_url}?{option}&socket_timeout=0.9", namespace=namespace) as recs:
+        recs.learn([*chart(["é", "B"]), rate("ü", "é", 5), rate("ü", "B", 4), {}])
+        assert ids(recs.recommend("nobody")) == ids(recs.popular()) == ["é", "B"]
+        assert (ids(recs.history("ü")), recs.similarity("é", "B").support) == (["B", "é"], 1)
+
+
+@pytest.mark.parametrize("option", ["colour=red", "socket_timeout=soon", "ssl_ca_certs=ca.pem"])
+def test_an_option_in_the_url_that_cannot_work_is_refused_by_name(option):
+    with pytest.raises(BadInput, match=f"redis_url.*{option.partition('=')[0]}") as refusal:
+        Recommender(f"redis://:hunter2@127.0.0.1:1/0?{option}")
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_unix_socket_works(redis_url, tmp_path_factory):
+    path = tmp_path_factory.mktemp("s") / "s"
+    with throwaway_server("--unixsocket", str(path)) as url:
+        with Recommender(f"unix://{url[8:].partition('@')[0]}@{path}?db=2") as recs:
+            recs.learn(chart("AB"))
+        with Recommender(url.replace("/0", "/2")) as recs:
+            assert ids(recs.trending()) == ["A", "B"]
 
 
 def test_errors_name_the_server_and_not_its_password(own_server):

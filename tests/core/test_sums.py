@@ -9,7 +9,7 @@ import pytest
 
 from stream_recs.engine import Engine
 from stream_recs.store import catalogue, co_ratings
-from stream_recs.store.turn import current_head
+from stream_recs.store.head import current_head
 
 from . import reference
 from .reference import Reference

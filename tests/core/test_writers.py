@@ -11,7 +11,7 @@ from stream_recs.errors import OffsetsMoved
 from stream_recs.recommender import Recommender
 from stream_recs.shop import Shop
 from stream_recs.store import progress
-from stream_recs.store.turn import current_head
+from stream_recs.store.head import current_head
 
 from .scenes import START, chart, click, contents, forget, ids, listing, merge, rate, scores, two_camps, visit
 

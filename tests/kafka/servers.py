@@ -1,10 +1,9 @@
-"""A Redis that a test can break, and a proxy that breaks the way to it."""
+"""Redis servers that a test can break, alone or under Sentinel."""
 
-import socket
+import signal
 import subprocess
-import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import redis
 
@@ -37,8 +36,24 @@ class RedisServer:
     def start(self, *options):
         durable = ["--appendonly", "yes", "--aof-load-truncated", "no", "--auto-aof-rewrite-percentage", "0"]
         where = ["--bind", "127.0.0.1", "--port", str(self.port), "--dir", self.folder, "--logfile", "redis.log"]
-        self.process = subprocess.Popen([find_server(), *where, *durable, "--save", "", *options])
+        quick = ["--save", "", "--repl-diskless-sync-delay", "0"]
+        self.process = subprocess.Popen([find_server(), *where, *durable, *quick, *options])
         wait_until(self._answers, "Redis answers")
+
+    def follow(self, port):
+        self.client.replicaof("127.0.0.1", port)
+        wait_until(lambda: self.is_following, "the replica has a copy")
+
+    @property
+    def is_following(self):
+        with suppress(redis.RedisError):
+            return self.client.info("replication").get("master_link_status") == "up"
+
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
 
     def kill(self):
         self.process.kill()
@@ -59,58 +74,74 @@ class RedisServer:
             return self.client.ping()
 
 
-class Proxy:
-    """Passes everything on, except that it can break the connection of the next commit that moves an offset."""
+class SentinelServer(RedisServer):
+    def __init__(self, folder, primary, password):
+        super().__init__(folder)
+        self.client = redis.Redis("127.0.0.1", self.port, password=password, retry=None)
+        self._rules = [
+            f"requirepass {password}",
+            f"sentinel monitor shop 127.0.0.1 {primary.port} 2",
+            "sentinel down-after-milliseconds shop 2000",
+            "sentinel failover-timeout shop 4000",
+        ]
 
-    def __init__(self, port):
-        self._port, self._listener = port, socket.create_server(("127.0.0.1", 0))
-        self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}/0"
-        self._faults = []
+    def start(self):
+        rules = self.folder / "sentinel.conf"
+        rules.write_text("".join(f"{rule}\n" for rule in self._rules))
+        where = ["--bind", "127.0.0.1", "--port", str(self.port), "--dir", self.folder, "--logfile", "sentinel.log"]
+        self.process = subprocess.Popen([find_server(), rules, "--sentinel", *where])
+        wait_until(self._answers, "Sentinel answers")
+
+
+class Sentinels(ExitStack):
+    """A primary and a replica, which three Sentinels watch under the name `shop`."""
+
+    PASSWORD = "sentinel-s3cret"
+
+    def __init__(self, folder):
+        super().__init__()
+        self.folder = folder
 
     def __enter__(self):
-        threading.Thread(target=self._accept, daemon=True).start()
+        self.servers = [self.enter_context(RedisServer(self.folder / f"redis-{k}")) for k in range(2)]
+        self.servers[1].follow(self.servers[0].port)
+        self.sentinels = [
+            self.enter_context(SentinelServer(self.folder / f"sentinel-{k}", self.servers[0], self.PASSWORD))
+            for k in range(3)
+        ]
+        hosts = ",".join(f"127.0.0.1:{sentinel.port}" for sentinel in self.sentinels)
+        self.url = f"redis+sentinel://{hosts}/shop/0?sentinel_password={self.PASSWORD}"
+        self.settle()
         return self
 
-    def __exit__(self, *_):
-        self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
+    @property
+    def primary(self):
+        port = self.sentinels[-1].client.sentinel_master("shop")["port"]
+        return next(server for server in self.servers if server.port == port)
 
-    def break_a_commit(self, fault):
-        """`drop the reply` after Redis has applied it, or `cut the request` just short of its EXEC."""
-        self._faults.append(fault)
-        wait_until(lambda: not self._faults, "a commit passes the proxy")
+    @property
+    def replica(self):
+        return self.servers[self.primary is self.servers[0]]
 
-    def _accept(self):
-        with suppress(OSError):
-            while True:
-                threading.Thread(target=self._serve, args=[self._listener.accept()[0]], daemon=True).start()
+    def settle(self):
+        """Wait until another failover is possible."""
 
-    def _serve(self, client):
-        with suppress(OSError), client, socket.create_connection(("127.0.0.1", self._port)) as server:
-            for end in (client, server):
-                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            deaf = threading.Event()
-            replies = threading.Thread(target=self._reply, args=[server, client, deaf], daemon=True)
-            replies.start()
-            while request := client.recv(1 << 16):
-                while b"\r\nMULTI\r\n" in request and not request.endswith(b"\r\nEXEC\r\n"):
-                    if not (more := client.recv(1 << 16)):
-                        break
-                    request += more
-                if b"\r\nMULTI\r\n" in request and b":offsets\r\n" in request and (fault := self._next_fault()):
-                    deaf.set()
-                    server.sendall(request if fault == "drop the reply" else request[: request.rindex(b"*1\r\n")])
-                    break
-                server.sendall(request)
-            server.shutdown(socket.SHUT_WR)
-            replies.join()
+        def ready(sentinel):
+            primary, replicas = sentinel.client.sentinel_master("shop"), sentinel.client.sentinel_slaves("shop")
+            agreed = (primary["port"], primary["flags"], primary["num-other-sentinels"])
+            following = [(each["flags"], each["master-link-status"]) for each in replicas]
+            return agreed == (self.primary.port, "master", 2) and following == [("slave", "ok")]
 
-    def _next_fault(self):
-        with suppress(IndexError):
-            return self._faults.pop()
+        wait_until(lambda: self.replica.is_following and all(map(ready, self.sentinels)), "the Sentinels agree")
 
-    def _reply(self, server, client, deaf):
-        with suppress(OSError):
-            while reply := server.recv(1 << 16):
-                if not deaf.is_set():
-                    client.sendall(reply)
+    def fail_over(self, how):
+        """Have the replica take over. The primary is `killed`, `frozen`, or `retired` while it still takes writes."""
+        self.settle()
+        old = self.primary
+        if how == "retired":
+            self.sentinels[0].client.sentinel_failover("shop")
+        else:
+            old.kill() if how == "killed" else old.freeze()
+        wait_until(lambda: self.primary is not old, "the replica is promoted")
+        if how != "retired":
+            old.start("--replicaof", "127.0.0.1", str(self.primary.port)) if how == "killed" else old.thaw()

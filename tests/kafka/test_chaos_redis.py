@@ -6,8 +6,9 @@ import time
 
 import pytest
 
-from .chaos import ROUNDS
-from .servers import Proxy
+from .chaos import LONG, ROUNDS, SETTINGS, Chaos
+from .proxies import Proxy
+from .servers import Sentinels
 from .stack import Stack, clicks
 
 pytestmark = pytest.mark.timeout(1800)
@@ -77,6 +78,21 @@ def test_a_commit_whose_reply_is_dropped_or_whose_request_is_cut_counts_once(cha
         chaos.check()
 
 
+def test_workers_follow_sentinel_through_failovers_under_traffic(broker, namespace, tmp_path, chaos_log):
+    with (
+        Sentinels(tmp_path) as redis,
+        Stack(tmp_path, kafka=broker.address, redis_url=redis.url, namespace=namespace, **SETTINGS) as stack,
+    ):
+        chaos = Chaos(stack, redis, chaos_log)
+        chaos.begin()
+        for how in ["killed", "retired", "frozen"] * 2 if LONG else ["killed"]:
+            with chaos.redis_down():
+                redis.fail_over(how)
+                redis.settle()
+            chaos.moves_on()
+        chaos.check()
+
+
 @pytest.fixture
 def stack(broker, own_redis, namespace, tmp_path):
     with Stack(tmp_path, kafka=broker.address, redis_url=own_redis.url, namespace=namespace) as stack:
@@ -89,6 +105,15 @@ def test_a_worker_refuses_a_redis_that_may_evict_or_has_no_functions(stack, own_
     own_redis.kill()
     own_redis.start("--rename-command", "FCALL_RO", "")
     assert "has no functions" in stack.run("worker", exit_code=1)
+
+
+def test_a_running_worker_puts_flushed_functions_back(stack, own_redis):
+    worker = stack.worker().joined()
+    stack.send("clicks", clicks(10))
+    stack.learned(10)
+    own_redis.client.function_flush()
+    worker.says("had lost the lookup functions")
+    assert b'"i0"' in own_redis.client.fcall_ro("recs_trending", 1, stack.namespace, 10)
 
 
 def test_a_worker_that_cannot_reach_redis_says_why_and_exits(stack, own_redis):

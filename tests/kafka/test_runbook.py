@@ -38,6 +38,19 @@ def test_replay_rebuilds_a_namespace_under_a_setting_that_the_old_one_refuses(an
     assert old.stop() == 0
 
 
+def test_replay_does_not_bring_back_a_user_who_was_forgotten_without_kafka(mock_stack):
+    stack, new = mock_stack, f"{mock_stack.namespace}-2"
+    worker = stack.worker().joined()
+    stack.send("clicks", clicks(30))
+    stack.learned(30)
+    assert worker.stop() == 0
+    with Recommender(stack.settings["redis_url"], namespace=new) as copy:
+        for count, user in enumerate(["u0", "u1"], 1):  # the second is forgotten once the copy has learned them
+            stack.recs.learn([{"kind": "forget", "user": user}])
+            assert f"the {count} tombstones" in stack.run("replay", new)
+            assert (copy.history(user), copy.stats().users) == ([], 10 - count)
+
+
 def test_replay_says_so_when_the_start_of_a_topic_is_gone(stack):
     assert "has no topic" in stack.run("replay", "new", exit_code=1)
     for role in ("ratings", "clicks", "items"):

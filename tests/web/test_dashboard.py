@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from stream_recs.families import FAMILIES
-from stream_recs.store.turn import current_head
+from stream_recs.store.head import current_head
 
 expect.set_options(timeout=30_000)
 MARKUP = '<img src=x onerror="document.title=1">'

@@ -13,8 +13,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stream_recs.batch import MAX_MESSAGE_BYTES, MAX_MESSAGE_EVENTS
 from stream_recs.store import dead_letters
+from stream_recs.store.head import current_head
 from stream_recs.store.server import free_port, throwaway_server
-from stream_recs.store.turn import current_head, take_turn
+from tests.kafka.proxies import Proxy
+from tests.kafka.servers import wait_until
 
 JSON = {"Content-Type": "application/json"}
 
@@ -55,7 +57,8 @@ def test_concurrent_posts_share_commits_and_get_their_own_verdicts(scratch):
 
     store = scratch.recs.store
     before = current_head(store)
-    with ThreadPoolExecutor(40) as pool, take_turn(store):  # the server must wait, so the posts pile up
+    store.redis.set(store.keys.turn_holder, "another writer", px=1000)  # the server must wait, so the posts pile up
+    with ThreadPoolExecutor(40) as pool:
         answers = list(pool.map(post, range(40)))
     for k, verdicts in enumerate(answers):
         assert [verdict["status"] == "rejected" for verdict in verdicts] == [place == k % 3 for place in range(3)]
@@ -155,6 +158,24 @@ def test_the_server_outlasts_a_redis_that_hangs_fills_up_or_forgets(serve):
         assert served.http.get("/readyz").status_code == 200
         served.process.terminate()
         assert urlsplit(url).password not in served.log + served.process.stderr.read() + refused.text
+
+
+def test_a_server_that_cannot_get_its_turn_is_not_ready_and_its_retries_are_counted(serve, redis_url):
+    with Proxy(urlsplit(redis_url).port) as proxy, ThreadPoolExecutor() as pool:
+        served = serve(redis_url.replace(f":{proxy.target}/", f":{proxy.port}/") + "?protocol=3&decode_responses=True")
+        redis, keys = served.recs.store.redis, served.recs.store.keys
+        proxy.before_exec(":profiles", lambda: redis.hincrby(keys.head, "rejected"))
+        assert served.post({"user": "a", "item": "x"}).status_code == 200
+        figures = served.http.get("/metrics").text.splitlines()
+        assert {"stream_recs_conflicts_total 1.0", "stream_recs_retries_total 1.0"} < set(figures)
+
+        redis.set(keys.turn_holder, "a writer that hangs")
+        posted = pool.submit(served.post, {"user": "b", "item": "x"})
+        wait_until(lambda: served.http.get("/readyz").status_code == 503, "it is not ready")
+        assert served.items("/v1/trending") == ["x"]
+        redis.delete(keys.turn_holder)
+        assert posted.result().json()["accepted"] == 1
+        assert served.http.get("/readyz").status_code == 200
 
 
 def test_lists_are_read_over_tls_from_another_database_and_after_a_dropped_connection(need, serve, tmp_path):

@@ -1,0 +1,51 @@
+"""Checks that the writers' copies of the item models agree.
+
+Every few seconds a writer leaves its copy's fingerprint in the head, and the others compare it with their own at the
+same commit. Neither side of a difference can tell which is right. So the writer that notices loads its copy again from
+the snapshot and the journal, and answers with a fingerprint that makes the other do the same if it is the wrong one.
+"""
+
+import math
+import time
+
+from stream_recs.engine.sync import Sync
+from stream_recs.store.head import Head
+
+PUBLISH_EVERY = 5.0
+RELOAD_AT_MOST_EVERY = 60.0  # writers of two releases may never agree
+LOSS_TOLERANCE = 0.01  # two kinds of processor round differently
+
+
+class Agreement:
+    def __init__(self, sync: Sync) -> None:
+        self._sync = sync
+        self._published_at = self._reloaded_at = -math.inf
+
+    def check(self, head: Head) -> None:
+        """Call it with a replica that is trained up to `head`. It leaves one that is."""
+        differs = self._differs(head.fingerprint)
+        if differs and time.monotonic() > self._reloaded_at + RELOAD_AT_MOST_EVERY:
+            self._sync.discard("differs from another writer's")
+            self._sync.trained(head)
+            self._reloaded_at, self._published_at = time.monotonic(), -math.inf
+        own = self._own()
+        is_news = differs or own.partition(" ")[0] != head.fingerprint.partition(" ")[0]
+        if own and is_news and time.monotonic() >= self._published_at + PUBLISH_EVERY:
+            with self._sync.turn_for_derived_data() as turn:
+                if turn.head.fingerprint == head.fingerprint:  # a newer one has yet to be compared
+                    turn.head.fingerprint = own
+            self._published_at = time.monotonic()
+
+    def _own(self) -> str:
+        replica = self._sync.replica
+        own = replica.fingerprints.get(replica.registry.commit)
+        return f"{replica.registry.commit} {own.checksum} {own.loss}" if own else ""
+
+    def _differs(self, theirs: str) -> bool:
+        if not theirs:
+            return False
+        commit, checksum, loss = theirs.split()
+        own = self._sync.replica.fingerprints.get(int(commit))
+        return own is not None and not (
+            own.checksum == int(checksum) and math.isclose(own.loss, float(loss), rel_tol=LOSS_TOLERANCE)
+        )

@@ -1,0 +1,102 @@
+"""A writer's one connection to Redis.
+
+After a failover, two connections to the same address can lead to two servers with different histories. So a writer
+reads and writes through a single connection, and one that breaks is never opened again: whatever was read through a
+session came from the server that takes the session's writes.
+"""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import redis
+
+from stream_recs.settings import Settings
+from stream_recs.store.address import TIMEOUT
+from stream_recs.store.connection import Store
+from stream_recs.store.refusals import Disconnected
+
+ASK_SENTINEL_EVERY = 1.0
+REPLICA_PATIENCE = 5.0  # seconds; longer than Sentinel takes to announce a replica that it has promoted
+REPLICA_EXCUSED_FOR = 30.0
+
+log = logging.getLogger(__name__)
+
+
+class Session(Store):
+    """The same namespace as `store`. Threads may share it, and then wait for each other's commands."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self.keys, self.address, self.fake = store, store.keys, store.address, store.fake
+        self._server: tuple[str, int] | None = None
+        self._replicas, self._ask_at, self._excused_until = 0, 0.0, 0.0
+        shared = store.redis.connection_pool
+        timeout = max(shared.connection_kwargs.get("socket_timeout") or 0, TIMEOUT)  # it blocks to wait for its turn
+        options = shared.connection_kwargs | {"redis_connect_func": self._greet_once, "socket_timeout": timeout}
+        pool = redis.BlockingConnectionPool(1, 6 * timeout, shared.connection_class, **options)  # type: ignore[no-untyped-call]
+        self.redis = redis.Redis.from_pool(pool)
+        with self.connection():
+            self._ask_sentinel()
+
+    @property
+    def settings(self) -> Settings:
+        return self._store.settings
+
+    @settings.setter
+    def settings(self, settings: Settings) -> None:
+        self._store.settings = settings
+
+    def close(self) -> None:
+        self.redis.close()
+
+    def reset_connections(self) -> None:
+        self._store.reset_connections()
+
+    @contextmanager
+    def connection(self) -> Iterator[Any]:
+        """The connection itself, which no other thread can use meanwhile."""
+        connection = self.redis.connection_pool.get_connection()
+        try:
+            yield connection
+        finally:
+            self.redis.connection_pool.release(connection)
+
+    def is_usable(self) -> bool:
+        """Whether it is still open and, as far as the Sentinels say, leads to the primary."""
+        try:
+            with self.connection():
+                if time.monotonic() > self._ask_at:
+                    self._ask_sentinel()
+        except (redis.RedisError, Disconnected):
+            return False
+        return True
+
+    def wait_for_replicas(self) -> None:
+        """Under Sentinel, return once the replicas have what was written, or raise if one has taken over without it.
+
+        A primary that Sentinel has retired goes on taking writes for several seconds, and then throws them away.
+        """
+        give_up_at = time.monotonic() + REPLICA_PATIENCE
+        while self._replicas and time.monotonic() > self._excused_until:
+            if self.redis.wait(self._replicas, 200) >= self._replicas:
+                return
+            self._ask_sentinel()
+            if time.monotonic() > give_up_at:
+                log.warning("a replica of Redis at %s is not keeping up, so a failover may lose events", self.address)
+                self._excused_until = time.monotonic() + REPLICA_EXCUSED_FOR
+
+    def _ask_sentinel(self) -> None:
+        if sentinels := self.address.sentinels:
+            with suppress(redis.RedisError):  # while no Sentinel answers, the primary stays the primary
+                if sentinels.primary() != self._server:
+                    raise Disconnected(f"Redis at {self.address} has a new primary")
+                self._replicas = sentinels.healthy_replicas()
+            self._ask_at = time.monotonic() + ASK_SENTINEL_EVERY
+
+    def _greet_once(self, connection: Any) -> None:
+        if self._server:
+            raise redis.ConnectionError("the connection was closed")
+        connection.on_connect()
+        self._server = getattr(connection, "host", ""), getattr(connection, "port", 0)

@@ -1,0 +1,57 @@
+"""What is kept of a forgotten user: a keyed hash of the id, and the time before which their events are ignored.
+
+The key is the namespace's name. A hash cannot be turned into another namespace's, so a namespace that takes over
+tombstones also records whose they were, and looks each user up under those ancestors' names too.
+"""
+
+import hashlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from stream_recs.store.connection import Store
+from stream_recs.store.layout import Keys
+from stream_recs.store.turn import Turn
+
+PAGE = 1000
+
+
+def hashed(user: str, namespace: str) -> bytes:
+    return hashlib.blake2b(user.encode(), key=namespace.encode(), digest_size=16).digest()
+
+
+def ancestors(store: Store, keys: Keys) -> list[str]:
+    return [name.decode() for name in store.redis.smembers(keys.ancestors)]
+
+
+def read(store: Store, users: Sequence[str], namespaces: Collection[str]) -> dict[str, float]:
+    """When each of these users who has a tombstone from one of these namespaces was forgotten."""
+    times: dict[str, float] = {}
+    for namespace in namespaces:
+        found = store.fields(store.keys.forgotten, [hashed(user, namespace) for user in users])
+        times |= {user: max(float(ts), times.get(user, 0)) for user, ts in zip(users, found, strict=True) if ts}
+    return times
+
+
+def write(turn: Turn, forgotten_at: Mapping[str, float], erased_until: Mapping[str, float]) -> None:
+    """A `forget` also erases events that are dated after it. `erased_until` keeps those out of copies."""
+    keys, namespace = turn.keys, turn.store.settings.namespace
+    turn.write_pairs("HSET", keys.forgotten, ((hashed(user, namespace), ts) for user, ts in forgotten_at.items()))
+    for user, ts in erased_until.items():
+        turn.write("ZADD", keys.erased_until, "GT", ts, hashed(user, namespace))
+
+
+def pages(store: Store, namespace: str) -> Iterator[dict[bytes, float]]:
+    """Another namespace's tombstones, each with the time before which a copy must ignore its user's events."""
+    keys, cursor = Keys(namespace), None
+    while cursor != 0:
+        cursor, page = store.redis.hscan(keys.forgotten, cursor or 0, count=PAGE)
+        if page:
+            erased_until = store.redis.zmscore(keys.erased_until, list(page))
+            yield {name: max(float(page[name]), until or 0) for name, until in zip(page, erased_until, strict=True)}
+
+
+def inherit(turn: Turn, page: Mapping[bytes, float], namespaces: Collection[str]) -> None:
+    """Take over a page of tombstones, which were made under the names of these namespaces."""
+    stored = turn.store.fields(turn.keys.forgotten, list(page))
+    later = ((name, max(ts, float(own or 0))) for (name, ts), own in zip(page.items(), stored, strict=True))
+    turn.write_pairs("HSET", turn.keys.forgotten, later)
+    turn.write_all("SADD", turn.keys.ancestors, namespaces)

@@ -1,0 +1,145 @@
+"""Gets a writer's work into Redis: it keeps a session open, queues for turns, and tries again what did not land."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+import redis
+
+from stream_recs.errors import Unavailable
+from stream_recs.store.connection import Store
+from stream_recs.store.refusals import Disconnected
+from stream_recs.store.session import Session
+from stream_recs.store.turn import Conflict, Overtaken, Turn, open_queue
+
+# All in seconds. A turn is leased, so that a writer that dies in its turn holds up the others only for so long.
+SHORTEST_LEASE, LONGEST_LEASE = 1.0, 60.0
+WAITS = (1, 2, 4, 4, 4)  # for the turn; they grow because each one starts at the back of the queue
+GIVE_UP_AFTER = 90.0
+VERDICT_PATIENCE = 15.0  # to keep asking whether a commit landed, after the connection broke
+
+Result = TypeVar("Result")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Setbacks:
+    conflicts: int = 0  # turns that another writer overtook
+    retries: int = 0  # work that was started again, after a conflict or on a new connection
+    reloads: int = 0  # copies of the item models that were thrown away
+
+
+class Writer:
+    """For one thread at a time. `session` and `turn` are for use within `persist`."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.setbacks = store, Setbacks()
+        self._session: Session | None = None
+        self._is_checked = False  # whether the session's server has been found fit to write to
+        self._lease = SHORTEST_LEASE
+        store.resources.callback(self.disconnect)
+
+    @property
+    def session(self) -> Session:
+        assert self._session, "only `persist` opens a session"
+        return self._session
+
+    def commit(self, prepare: Callable[[Turn], Result], wait_for_replicas: bool = True) -> Result:
+        """Write exactly once what `prepare` queues on a turn. Of its several runs, return the one that landed."""
+        sent: dict[str, Result] = {}
+
+        def attempt() -> Result:
+            with self.turn() as turn:
+                landed = next(filter(turn.has_receipt, sent), None)  # then only the reply was lost
+                if landed is None:
+                    sent[turn.token] = prepare(turn)
+                    turn.leave_receipt()
+                    turn.finish()
+            if wait_for_replicas:
+                turn.store.wait_for_replicas()
+            return sent[landed or turn.token]
+
+        return self.persist(attempt, in_doubt=lambda: bool(sent))
+
+    def persist(self, attempt: Callable[[], Result], in_doubt: Callable[[], bool] = lambda: False) -> Result:
+        """Call `attempt` until it gets through.
+
+        A session from an earlier call that turns out to be broken is replaced. If Redis cannot be reached afresh
+        either, it raises at once, unless a write is `in_doubt`.
+        """
+        started, earlier, broke_at = time.monotonic(), self._session, 0.0
+        while time.monotonic() < started + GIVE_UP_AFTER:
+            try:
+                with self.store.explained():
+                    self._connect()
+                    return attempt()
+            except Conflict as conflict:
+                self.setbacks.retries += isinstance(conflict, Overtaken)
+            except Disconnected as error:
+                had_session, was_stale = self._session is not None, earlier is not None and self._session is earlier
+                broke_at = broke_at or time.monotonic()
+                self.disconnect()
+                if not (was_stale or (in_doubt() and time.monotonic() < broke_at + VERDICT_PATIENCE)):
+                    raise
+                if had_session:
+                    self.setbacks.retries += 1
+                    log.warning("%s; trying a new connection", error)
+                time.sleep(0 if was_stale else 0.1)
+        raise Unavailable(
+            f"Redis at {self.store.address} took no write from this writer for {GIVE_UP_AFTER:g} seconds: "
+            "other writers to the namespace keep the turn, or keep overtaking it"
+        )
+
+    @contextmanager
+    def turn(self) -> Iterator[Turn]:
+        """A turn that is not finished is given up."""
+        turn, taken_at = self._take_turn(), time.monotonic()
+        try:
+            yield turn
+        except Overtaken:
+            self.setbacks.conflicts += 1
+            took = time.monotonic() - taken_at
+            log.warning("another writer overtook this one after %.1f seconds in Redis at %s", took, self.store.address)
+            raise
+        finally:
+            self._adjust_lease(time.monotonic() - taken_at)
+            if not turn.is_over:
+                with suppress(redis.RedisError):
+                    turn.give_up()
+
+    def check_server(self) -> None:
+        """Once for each session, since a new primary may be set up differently."""
+        if not self._is_checked:
+            self.session.refuse_eviction()
+            open_queue(self.session)
+            self._is_checked = True
+
+    def disconnect(self) -> None:
+        """Close the session, and the store's other connections, which may lead to the same server."""
+        if self._session:
+            self._session.close()
+            self.store.reset_connections()
+        self._session, self._is_checked = None, False
+
+    def _connect(self) -> None:
+        if self._session and not self._session.is_usable():
+            log.info("connecting again to Redis at %s", self.store.address)
+            self.disconnect()
+        self._session = self._session or Session(self.store)
+
+    def _take_turn(self) -> Turn:
+        self.check_server()
+        for wait in WAITS:
+            if turn := Turn.take(self.session, wait, self._lease):
+                return turn
+        log.warning("waited %d seconds for the turn to write to Redis at %s", sum(WAITS), self.store.address)
+        raise Conflict
+
+    def _adjust_lease(self, took: float) -> None:
+        """A slow writer asks for more and more time, until no other overtakes it. A quick one slowly gives it back."""
+        needed = min(3 * took, 4 * self._lease, LONGEST_LEASE)
+        self._lease = max(needed, 0.9 * self._lease, SHORTEST_LEASE)

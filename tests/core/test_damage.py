@@ -1,0 +1,77 @@
+"""A writer's copy of the models that has failed, or has gone astray, is loaded again and never saved."""
+
+import pytest
+
+from stream_recs import Recommender
+from stream_recs.engine.registry import Registry
+from stream_recs.models.ensemble import Ensemble
+from stream_recs.shop import Shop
+
+from .scenes import START
+
+EVENTS = list(Shop().events(2400, end=START))
+
+
+def learned(recs):
+    """What a writer's own copy of the models makes of some users."""
+    return [recs.recommend(event["user"], model="lfm") + recs.what_if(event["user"], []) for event in EVENTS[::200]]
+
+
+def fail_once(monkeypatch, owner, name, error):
+    """The method does its work and then raises, so that its caller stops half way."""
+    original = getattr(owner, name)
+
+    def failing(*arguments):
+        monkeypatch.setattr(owner, name, original)
+        original(*arguments)
+        raise error
+
+    monkeypatch.setattr(owner, name, failing)
+
+
+@pytest.mark.parametrize("size", [100, 800], ids=["on the calling thread", "on the training thread"])
+@pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])
+@pytest.mark.parametrize("step", [(Ensemble, "admit"), (Registry, "_name")], ids=["training", "registry"])
+def test_a_copy_that_failed_is_loaded_again_and_never_spreads(redis_url, namespace, monkeypatch, step, error, size):
+    monkeypatch.setattr("stream_recs.engine.engine.SNAPSHOT_AFTER_BYTES", -(10**9))
+    parts = EVENTS[:800], EVENTS[800 : 800 + size], EVENTS[800 + size :]
+    with Recommender(redis_url, namespace=f"{namespace}-undisturbed") as undisturbed:
+        for part in parts:
+            undisturbed.learn(part)
+        expected = learned(undisturbed)
+
+    with Recommender(redis_url, namespace=namespace) as failed, Recommender(redis_url, namespace=namespace) as later:
+        failed.learn(parts[0])
+        fail_once(monkeypatch, *step, error)
+        with pytest.raises(error):
+            failed.learn(parts[1])
+        failed.learn(parts[2])
+        assert learned(later) == learned(failed) == expected
+        assert failed.engine.setbacks.reloads == 1
+
+
+def skip_an_entry(recs, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Ensemble, "learn", lambda *_: None)
+        recs.learn(EVENTS[800:900])
+
+
+def spoil_the_factors(recs, _):
+    recs.learn(EVENTS[800:900])
+    with recs.engine.replica() as replica:
+        replica.models.state.factors.vectors[:] = replica.models.state.factors.vectors[::-1] * 5
+
+
+@pytest.mark.parametrize("damage", [None, skip_an_entry, spoil_the_factors])
+def test_two_writers_notice_when_their_copies_differ(redis_url, namespace, monkeypatch, caplog, damage):
+    monkeypatch.setattr("stream_recs.engine.agreement.PUBLISH_EVERY", 0)
+    with Recommender(redis_url, namespace=namespace) as astray, Recommender(redis_url, namespace=namespace) as sound:
+        sound.learn(EVENTS[:800])
+        astray.engine.start()
+        damage(astray, monkeypatch) if damage else astray.learn(EVENTS[800:900])
+        for k, first in enumerate(range(900, 2400, 300)):
+            (astray, sound)[k % 2].learn(EVENTS[first : first + 300])
+        with Recommender(redis_url, namespace=namespace) as fresh:
+            assert learned(astray) == learned(sound) == learned(fresh)
+        assert astray.engine.setbacks.reloads == bool(damage)
+        assert ("differs from another writer's" in caplog.text) == bool(damage)

@@ -1,0 +1,44 @@
+"""Whom a namespace has forgotten, its copies forget too."""
+
+import pytest
+
+from stream_recs import Recommender
+from stream_recs.engine.inheritance import inherit_tombstones
+
+from .scenes import click, contents, forget, ids, merge, rate, scores
+
+LOG = [
+    *(click("erika-mustermann", "A"), rate("erika-mustermann", "B", 5, 10), {"user": "erika-mustermann"}),
+    *(click("cookie-mustermann", "C"), merge("cookie-mustermann", "erika-mustermann", 1), click("stays", "A")),
+    merge("g", "max-mustermann", 1),
+]
+
+
+@pytest.fixture
+def open_copy(redis_url, namespace):
+    return lambda name: Recommender(redis_url, namespace=f"{namespace}-{name}")
+
+
+@pytest.mark.parametrize("forgotten_at", [5, 10, 11], ids=["before her last event", "with it", "after it"])
+@pytest.mark.parametrize("copied", ["first", "last"])
+def test_a_copy_of_a_copy_holds_nothing_of_a_forgotten_user(open_copy, copied, forgotten_at):
+    with open_copy(1) as first, open_copy(2) as second, open_copy(3) as third:
+        first.learn([*LOG, forget("erika-mustermann", forgotten_at), forget("max-mustermann", 2)])
+        for old, new in ((first, second), (second, third)):
+            if copied == "first":
+                assert inherit_tombstones(new.engine, old.settings.namespace) == 4
+            new.learn(LOG)
+            assert bool(new.history("erika-mustermann")) == (copied == "last")
+            inherit_tombstones(new.engine, old.settings.namespace)
+            assert "mustermann" not in repr(contents(new))
+            assert scores(new.popular()) == {"A": 1}
+
+
+def test_a_user_who_came_back_after_being_forgotten_is_kept_in_the_copy(open_copy):
+    with open_copy(1) as old, open_copy(2) as new:
+        log = [click("u", "A"), click("u", "B", 20)]
+        old.learn([log[0], forget("u", 10), log[1]])
+        inherit_tombstones(new.engine, old.settings.namespace)
+        new.learn(log)
+        inherit_tombstones(new.engine, old.settings.namespace)
+        assert ids(new.history("u")) == ids(old.history("u")) == ["B"]
