@@ -13,7 +13,7 @@ from stream_recs.store.head import Head
 
 PUBLISH_EVERY = 5.0
 RELOAD_AT_MOST_EVERY = 60.0  # writers of two releases may never agree
-LOSS_TOLERANCE = 0.01  # two kinds of processor round differently
+LOSS_TOLERANCE = 0.001  # two kinds of processor round differently
 
 
 class Agreement:
