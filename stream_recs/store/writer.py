@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TypeVar
@@ -50,26 +50,30 @@ class Writer:
 
     def commit(self, prepare: Callable[[Turn], Result], wait_for_replicas: bool = True) -> Result:
         """Write exactly once what `prepare` queues on a turn. Of its several runs, return the one that landed."""
-        sent: dict[str, Result] = {}
+        in_doubt: dict[str, Result] = {}  # by token, the runs that Redis may have applied
 
         def attempt() -> Result:
             with self.turn() as turn:
-                landed = next(filter(turn.has_receipt, sent), None)  # then only the reply was lost
+                landed = next(filter(turn.has_receipt, in_doubt), None)  # then only the reply was lost
                 if landed is None:
-                    sent[turn.token] = prepare(turn)
+                    in_doubt[turn.token] = prepare(turn)
                     turn.leave_receipt()
-                    turn.finish()
+                    try:
+                        turn.finish()
+                    except Conflict:
+                        del in_doubt[turn.token]
+                        raise
             if wait_for_replicas:
                 turn.store.wait_for_replicas()
-            return sent[landed or turn.token]
+            return in_doubt[landed or turn.token]
 
-        return self.persist(attempt, in_doubt=lambda: bool(sent))
+        return self.persist(attempt, in_doubt)
 
-    def persist(self, attempt: Callable[[], Result], in_doubt: Callable[[], bool] = lambda: False) -> Result:
+    def persist(self, attempt: Callable[[], Result], in_doubt: Sized = ()) -> Result:
         """Call `attempt` until it gets through.
 
         A session from an earlier call that turns out to be broken is replaced. If Redis cannot be reached afresh
-        either, it raises at once, unless a write is `in_doubt`.
+        either, it raises at once, unless some writes are `in_doubt`.
         """
         started, earlier, broke_at = time.monotonic(), self._session, 0.0
         while time.monotonic() < started + GIVE_UP_AFTER:
@@ -83,7 +87,7 @@ class Writer:
                 had_session, was_stale = self._session is not None, earlier is not None and self._session is earlier
                 broke_at = broke_at or time.monotonic()
                 self.disconnect()
-                if not (was_stale or (in_doubt() and time.monotonic() < broke_at + VERDICT_PATIENCE)):
+                if not (was_stale or (len(in_doubt) and time.monotonic() < broke_at + VERDICT_PATIENCE)):
                     raise
                 if had_session:
                     self.setbacks.retries += 1

@@ -63,8 +63,9 @@ def counts_and_sums(recs, items):
 
 
 class Chaos:
-    def __init__(self, stack, redis, log):
-        self.stack, self.redis, self.dice = stack, redis, random.Random(SEED)
+    def __init__(self, stack, redis, log, cluster=None, events_per_second=EVENTS_PER_SECOND):
+        self.stack, self.redis, self.cluster, self.dice = stack, redis, cluster, random.Random(SEED)
+        self._events_per_second = events_per_second
         self.sent, self.bad, self.workers = [], 0, []
         self._log, self._producer = cycle(log), stack.producer(**{"linger.ms": 20})
         self._flowing, self._sending, self._over = threading.Event(), threading.Lock(), threading.Event()
@@ -97,6 +98,16 @@ class Chaos:
 
     def all_learned(self):
         self.stack.learned(sum(event.get("kind") != "unrate" for event in self.sent), self.bad)
+
+    def send_bad(self, messages):
+        with self._sending:
+            self.bad += len(messages)
+            for message in messages:
+                self._producer.produce(self.stack.topic("clicks"), message)
+
+    def send_unchecked(self, events):
+        """One message of events that change nothing which `check` compares."""
+        self._producer.produce(self.stack.topic("clicks"), json.dumps(events))
 
     @contextmanager
     def redis_down(self):
@@ -134,7 +145,7 @@ class Chaos:
         dice = random.Random(SEED)
         while not self._over.wait(0.05):
             with self._sending:
-                for _ in range(EVENTS_PER_SECOND // 20 if self._flowing.is_set() else 0):
+                for _ in range(self._events_per_second // 20 if self._flowing.is_set() else 0):
                     self.sent.append(event := next(self._log))
                     topic = self.stack.topic("clicks" if event.keys() == {"user", "item", "ts"} else "ratings")
                     self._producer.produce(topic, json.dumps(event), partition=dice.randrange(3))
