@@ -16,7 +16,9 @@ OVERLAP = 32  # entries kept from before a snapshot, so that a writer a little b
 
 
 def damaged(store: Store) -> Incompatible:
-    return Incompatible(f"the journal of namespace {store.settings.namespace!r} is damaged: restore a backup")
+    return Incompatible(
+        f"the journal or the snapshot of namespace {store.settings.namespace!r} is damaged: restore a backup"
+    )
 
 
 def append(turn: Turn, entry: bytes) -> None:
@@ -45,6 +47,8 @@ def read_snapshot(store: Store, head: Head) -> bytearray:
         if int(taken_at or 0) != head.snapshot:
             raise Conflict
         snapshot += cramjam.lz4.decompress_block(chunk)
+    if len(snapshot) != head.snapshot_bytes:
+        raise Conflict
     return snapshot
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stream_recs import Recommender
+from stream_recs import Incompatible, Recommender
 from stream_recs.engine.registry import Registry
 from stream_recs.models.ensemble import Ensemble
 from stream_recs.shop import Shop
@@ -75,3 +75,12 @@ def test_two_writers_notice_when_their_copies_differ(redis_url, namespace, monke
             assert learned(astray) == learned(sound) == learned(fresh)
         assert astray.engine.setbacks.reloads == bool(damage)
         assert ("differs from another writer's" in caplog.text) == bool(damage)
+
+
+def test_a_snapshot_that_is_gone_is_named(redis_url, namespace, monkeypatch):
+    monkeypatch.setattr("stream_recs.engine.engine.SNAPSHOT_AFTER_BYTES", -(10**9))
+    with Recommender(redis_url, namespace=namespace) as recs:
+        recs.learn(EVENTS[:100])
+        recs.store.redis.rpop(recs.store.keys.snapshot)
+    with Recommender(redis_url, namespace=namespace) as later, pytest.raises(Incompatible, match="restore a backup"):
+        later.learn(EVENTS[100:200])
