@@ -9,6 +9,7 @@ import numba
 import numpy as np
 
 from stream_recs.models.arrays import Array
+from stream_recs.models.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,7 +22,9 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
     # Numba renews its cache when the function's own file changes, but not when a part in another file does.
     function.__qualname__ += f"_{_SOURCES:x}"
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
+    return cast(Function, dispatcher)
 
 
 def part(function: Function) -> Function:
