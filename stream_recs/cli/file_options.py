@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import click
@@ -12,6 +12,7 @@ from stream_recs.batch import Reject, Report
 from stream_recs.cli.interpreter import suit_bulk_work
 from stream_recs.cli.options import setting_flags
 from stream_recs.files import Columns, Source
+from stream_recs.files.scratch import Scratch
 from stream_recs.files.source import described
 from stream_recs.settings import Settings
 
@@ -51,9 +52,9 @@ def file_flags(command: Command) -> Command:
 def open_sources(paths: Sequence[str], settings: Settings, columns: Columns) -> Iterator[list[Source]]:
     """Read and check every file before any is used."""
     suit_bulk_work()
-    with ExitStack() as stack:
+    with closing(Scratch()) as scratch, ExitStack() as stack:
         with progress_bar("Reading", None):
-            sources = [stack.enter_context(Source(path, settings, columns)) for path in paths]
+            sources = [stack.enter_context(Source(path, settings, columns, scratch)) for path in paths]
         for source in sources:
             for doubt in source.doubts():
                 click.echo(f"Note: {doubt}", err=True)

@@ -43,7 +43,7 @@ def load(paths: tuple[str, ...], columns: Columns, **flags: Any) -> None:
     click.echo(f"Learned {tally.accepted:,} events in {time.perf_counter() - started:.1f} s.")
     if stats.events:
         holds = f"{stats.events:,} interactions of {stats.users:,} users with {stats.items:,} items"
-        click.echo(f"Namespace {recs.settings.namespace} now holds {holds}.")
+        click.echo(f"Namespace {recs.settings.namespace} now holds {holds}, in Redis at {recs.store.address}.")
     if tally.ignored:
         click.echo(f"Ignored {tally.ignored:,}: each repeats an event id, or is older than its user's `forget`.")
     tally.show_rejects("`stream-recs dead-letters list` shows them")

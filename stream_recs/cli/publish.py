@@ -1,7 +1,6 @@
 """`publish`."""
 
 from collections.abc import Sequence
-from itertools import islice
 from typing import Any
 
 import click
@@ -10,10 +9,12 @@ from stream_recs.batch import Reject, Report
 from stream_recs.cli.file_options import Tally, file_flags, open_sources, progress_bar
 from stream_recs.cli.options import setting_flags
 from stream_recs.errors import Unavailable
-from stream_recs.files import Columns, in_time_order
+from stream_recs.files import Columns, Unreadable, in_time_order
+from stream_recs.files.pages import encode, pages
 from stream_recs.settings import Settings, read_settings
 
-EVENTS_PER_SEND = 10_000
+EVENTS_PER_SEND, BYTES_PER_SEND = 10_000, 4 << 20
+LONG_EVENT, MAX_EVENT = 64 << 10, 1_000_000  # bytes of JSON; the second is within Kafka's default limit
 
 
 @click.command()
@@ -36,7 +37,7 @@ def publish(paths: Sequence[str], columns: Columns, **flags: Any) -> None:
 
 
 async def _send(paths: Sequence[str], columns: Columns, settings: Settings, tally: Tally) -> None:
-    """Workers judge the events. Only a row that could not even be split into fields is rejected here."""
+    """Workers judge the events. Only a row that cannot be sent as one is rejected here."""
     from stream_recs.kafka.producer import Producer
 
     async with Producer(settings) as producer:
@@ -44,15 +45,26 @@ async def _send(paths: Sequence[str], columns: Columns, settings: Settings, tall
             open_sources(paths, settings, columns) as sources,
             progress_bar("Publishing", sum(map(len, sources))) as advance_to,
         ):
-            rows = in_time_order(sources)
-            while some := list(islice(rows, EVENTS_PER_SEND)):
-                events = [raw for _, _, raw in some if isinstance(raw, dict)]
-                rejects = [
-                    Reject(line, raw.reason, f"{source.name}:{line}", raw.text.encode(errors="replace"))
-                    for source, line, raw in some
-                    if not isinstance(raw, dict)
-                ]
+            rows = ((source.name, line, raw) for source, line, raw in in_time_order(sources))
+            for page in pages(rows, EVENTS_PER_SEND, BYTES_PER_SEND):
+                events, rejects = [], []
+                for (name, line, raw), json in zip(*page, strict=True):
+                    if isinstance(raw, dict) and len(json) > LONG_EVENT:
+                        raw = _if_it_can_be_sent(raw)
+                    if isinstance(raw, dict):
+                        events.append(raw)
+                    else:
+                        rejects.append(Reject(line, raw.reason, f"{name}:{line}", raw.text.encode(errors="replace")))
                 await producer.send(events)
                 await producer.send_dead_letters(rejects)
                 tally.add(Report(len(events), rejects, []))
                 advance_to(tally.accepted + tally.rejected)
+
+
+def _if_it_can_be_sent(event: dict[str, Any]) -> dict[str, Any] | Unreadable:
+    """A message that Kafka refuses would stop the whole command, and a long id is sent twice: it is also the key."""
+    json = encode(event)
+    ids = encode([event.get("user"), event.get("item")])
+    if len(json) + len(ids) > MAX_EVENT:
+        return Unreadable(f"too long for a Kafka message of {MAX_EVENT:,} bytes", json.decode())
+    return event

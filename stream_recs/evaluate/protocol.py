@@ -9,7 +9,7 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, islice
+from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -121,14 +121,15 @@ def _interactions(logs: Sequence[Source], settings: Settings) -> Iterator[Intera
 
 
 def _valid_events(logs: Sequence[Source], settings: Settings) -> Iterator[tuple[int, Valid]]:
-    rows, done = in_time_order(logs), 0
-    while some := list(islice(rows, 2000)):
-        batch = Batch(settings)
-        for _, line, raw in some:
-            if isinstance(raw, dict) and raw.get("ts") is not None:
-                batch.add(raw, line)
-        yield from ((done + event.place, event) for event in batch.events)
-        done += len(some)
+    batch = Batch(settings)
+    for place, (_, line, raw) in enumerate(in_time_order(logs)):
+        if batch.is_full:
+            batch = Batch(settings)
+        if isinstance(raw, dict) and raw.get("ts") is not None:
+            accepted = len(batch.events)
+            batch.add(raw, line)
+            if len(batch.events) > accepted:
+                yield place, batch.events[-1]
 
 
 def _refuse_if_too_small(plan: Plan, settings: Settings) -> None:

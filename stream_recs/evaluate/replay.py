@@ -42,8 +42,8 @@ class Feed:
 
     def _batches(self, moment: float) -> Iterator[Batch]:
         while self._next and self._next[0] < moment:
-            batch, size = self._engine.batch(), self._engine.batch_size
-            while self._next and self._next[0] < moment and len(batch) < size:
+            batch = self._engine.batch()
+            while self._next and self._next[0] < moment and not batch.is_full:
                 _, source, line, raw = self._next
                 add_row(batch, raw, source.origin(line))
                 self._next = next(self._rows, None)

@@ -3,12 +3,10 @@
 import gzip
 import io
 import re
-import shutil
 import sys
-import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -19,12 +17,14 @@ from stream_recs.files.columns import Columns
 from stream_recs.files.json_lines import read_json_lines
 from stream_recs.files.parquet import read_parquet
 from stream_recs.files.rows import Row
+from stream_recs.files.scratch import Scratch
 from stream_recs.files.tables import MAX_TITLE_LINES, read_delimited
 
 STANDARD_INPUT = "-"
 GZIP, PARQUET = b"\x1f\x8b", b"PAR1"
 JSON_START = re.compile(r'\[?\s*(\{\s*"|\{?$)')
 MAX_LINE = MAX_MESSAGE_BYTES
+BUFFER = 64 << 10
 
 
 def read_rows(name: str, columns: Columns) -> Iterator[Row]:
@@ -32,39 +32,47 @@ def read_rows(name: str, columns: Columns) -> Iterator[Row]:
     try:
         with ExitStack() as stack:
             file: Any = sys.stdin.buffer if name == STANDARD_INPUT else stack.enter_context(Path(name).open("rb"))
-            if name == STANDARD_INPUT or not file.seekable():
-                file = _copy(file, stack)
-            packed = _starts_with(file, GZIP)
-            if packed:
-                file = stack.enter_context(gzip.open(file))
-            if _starts_with(file, PARQUET):
-                yield from read_parquet(Path((_copy(file, stack) if packed else file).name), columns)
+            seekable = name != STANDARD_INPUT and file.seekable()
+            stream = _Peeked(file)
+            if stream.start.startswith(GZIP):
+                stream, seekable = _Peeked(stack.enter_context(gzip.open(io.BufferedReader(stream)))), False
+            if stream.start == PARQUET:  # its index is at its end, so it cannot be read as a stream
+                yield from read_parquet((file if seekable else _copy(stream, stack)).fileno(), columns)
             else:
-                yield from _read_text(file, columns)
+                yield from _read_text(io.BufferedReader(stream, BUFFER), columns)
     except (OSError, EOFError, zlib.error) as error:
         raise BadInput(getattr(error, "strerror", None) or f"damaged: {error}") from None
 
 
-def _copy(file: IO[bytes], stack: ExitStack) -> IO[bytes]:
-    copy = stack.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
-    shutil.copyfileobj(file, copy)
-    copy.seek(0)
+class _Peeked(io.RawIOBase):
+    """A stream whose first bytes can be looked at and are still read, even if it is a pipe."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = file
+        self.start: bytes = file.read(len(PARQUET))
+        self._unread = io.BytesIO(self.start)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._unread.readinto(buffer) or int(self._file.readinto1(buffer))
+
+
+def _copy(stream: io.RawIOBase, stack: ExitStack) -> Scratch:
+    copy = stack.enter_context(closing(Scratch()))
+    while data := stream.read(BUFFER):
+        copy.append(data)
     return copy
-
-
-def _starts_with(file: IO[bytes], magic: bytes) -> bool:
-    start = file.read(len(magic))
-    file.seek(0)
-    return start == magic
 
 
 def _read_text(file: IO[bytes], columns: Columns) -> Iterator[Row]:
     lines = _lines(file)
     head = list(islice(lines, MAX_TITLE_LINES))
-    starts = [line.strip() for line in head if line.strip()]
+    starts = list(islice(filter(None, map(str.strip, head)), 2))
     if not starts:
         raise BadInput("it is empty")
-    as_json = any(map(JSON_START.match, starts[:2]))  # the first line may be cut off
+    as_json = any(map(JSON_START.match, starts))  # the first line may be cut off
     return (read_json_lines if as_json else read_delimited)(chain(head, lines), columns)
 
 

@@ -1,15 +1,18 @@
 """JSON Lines: an event, or an array of them, on each line."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
 from typing import Any
 
 import msgspec
 
 from stream_recs.errors import BadInput
 from stream_recs.files.columns import Columns, match
+from stream_recs.files.memo import ENTRY_BYTES, Memo
 from stream_recs.files.rows import LAST, Row, Unreadable, placed
 from stream_recs.files.values import readers
+
+MAX_TEXT = 4096  # characters of an array's line, or of one element, that a dead letter keeps
+MAX_KEY = 1024  # characters of a key that are kept to check --columns against
 
 Plan = tuple[dict[str, Any], list[tuple[str, str]]]  # what every event starts from, and each field's key
 
@@ -17,13 +20,13 @@ Plan = tuple[dict[str, Any], list[tuple[str, str]]]  # what every event starts f
 def read_json_lines(lines: Iterable[str], columns: Columns) -> Iterator[Row]:
     read, keys_seen = readers(columns.time_format), dict[str, None]()
 
-    @lru_cache(256)
     def plan(keys: tuple[str, ...]) -> Plan:
         if len(keys_seen) < 1000:
-            keys_seen.update(dict.fromkeys(keys))
+            keys_seen.update(dict.fromkeys(key[:MAX_KEY] for key in keys))
         layout = match(keys, columns)
         return {"kind": layout.kind} if layout.kind else {}, [(name, keys[at]) for name, at in layout.places.items()]
 
+    plans = Memo(plan, lambda keys: sum(map(len, keys)) + ENTRY_BYTES * len(keys))
     for line, text in enumerate(lines, 1):
         try:
             body = msgspec.json.decode(text)
@@ -33,14 +36,17 @@ def read_json_lines(lines: Iterable[str], columns: Columns) -> Iterator[Row]:
             if text.strip():
                 yield LAST, line, Unreadable(f"unreadable line: {error}", text.strip())
             continue
+        quoted = False
         for given in body if isinstance(body, list) else (body,):
-            if not isinstance(given, dict):
-                yield LAST, line, Unreadable("an event must be a JSON object", text.strip()[:4096])
-                continue
             try:
-                yield placed(line, _event(given, plan(tuple(given)), read))
+                if not isinstance(given, dict):
+                    raise BadInput("an event must be a JSON object")
+                yield placed(line, _event(given, plans[tuple(given)], read))
             except BadInput as error:
-                yield LAST, line, Unreadable(str(error), text.strip()[:4096])
+                # A line is quoted once, since it may have half a million bad elements. The others quote themselves.
+                quote = msgspec.json.encode(given).decode() if quoted else text.strip()
+                yield LAST, line, Unreadable(str(error), quote[:MAX_TEXT])
+                quoted = True
     columns.refuse_absent(list(keys_seen))
 
 

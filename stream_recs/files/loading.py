@@ -7,11 +7,12 @@ and a new part with an offset of its own.
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain
 from typing import NamedTuple
 
 from stream_recs.batch import Batch, Report, Span
 from stream_recs.errors import OffsetsMoved
+from stream_recs.files.digest import digest
 from stream_recs.files.rows import add_row
 from stream_recs.files.source import Source
 from stream_recs.files.spool import interleaved
@@ -46,7 +47,7 @@ class Load:
         self._recs, self._parts, self.standings = recs, dict[str, Part](), list[Standing]()
         self._offsets = progress.offsets(recs.store)
         for source in sorted(sources, key=len):  # a file may be the beginning of a longer one that is also given
-            family = f"file:{source.spool.digest(1)}:"
+            family = f"file:{digest(source.spool, 1)}:"
             known = [name for name in (*self._offsets, *self._parts) if name.startswith(family)]
             parts, is_new = _parts_of(source, family, known)
             learned = sum(self._offsets.get(part.name, 0) for part in parts)
@@ -77,11 +78,13 @@ class Load:
         rows = interleaved(
             {p: p.source.spool.by_time(p.start, p.stop, offsets.get(p.name, 0)) for p in self._parts.values()}
         )
-        while some := list(islice(rows, engine.batch_size)):
+        for first in rows:
             batch, counts = engine.batch(), dict[Part, int]()
-            for _, part, line, raw in some:
+            for _, part, line, raw in chain([first], rows):
                 add_row(batch, raw, part.source.origin(line))
                 counts[part] = counts.get(part, 0) + 1
+                if batch.is_full:
+                    break
             for part, count in counts.items():
                 span = Span(offsets.get(part.name), offsets.get(part.name, 0) + count)
                 offsets[part.name] = span.stop
@@ -101,7 +104,7 @@ def _parts_of(source: Source, family: str, known: Iterable[str]) -> tuple[list[P
     """The parts that earlier loads made of the file's beginning, then the rest; and whether there is any rest."""
 
     def mark(rows: int) -> str:
-        return f"{rows}.{source.spool.digest(rows)}"
+        return f"{rows}.{digest(source.spool, rows)}"
 
     follows = {until: after for after, until in (name.removeprefix(family).split(":") for name in known)}
     ends = sorted(set(map(_rows_before, follows)), reverse=True)

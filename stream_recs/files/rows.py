@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import msgspec
+
 from stream_recs.batch import Batch
 
 
@@ -14,6 +16,7 @@ class Unreadable(NamedTuple):
 
 Raw = dict[str, Any] | Unreadable
 Row = tuple[float, int, Raw]  # its place in time, its line, and the event
+decode_rows = msgspec.json.Decoder(list[Row]).decode
 
 # The places of rows with no time, outside every real one. The catalogue goes first, so that a hidden item is never
 # shown. Other events are stamped as they are learned, which is later than any time in the file.

@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from typing import Self
 
 from stream_recs.batch import Batch
 from stream_recs.errors import BadInput
 from stream_recs.files.columns import Columns
 from stream_recs.files.formats import STANDARD_INPUT, read_rows
+from stream_recs.files.pages import pages
 from stream_recs.files.rows import Raw, Row, add_row
-from stream_recs.files.spool import Spool, interleaved, pages
+from stream_recs.files.scratch import Scratch
+from stream_recs.files.spool import Spool, interleaved
 from stream_recs.files.survey import Survey
 from stream_recs.settings import Settings
 
@@ -18,29 +21,32 @@ class Source:
     """A context manager. Entering it reads the file, or `-` for standard input, and raises `BadInput` if it is unfit.
 
     A bad row does not make a file unfit: it is passed on, to become a dead letter.
+    Files that are open together should share a `scratch`.
     """
 
-    def __init__(self, path: str | os.PathLike[str], settings: Settings, columns: Columns | None = None) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        settings: Settings,
+        columns: Columns | None = None,
+        scratch: Scratch | None = None,
+    ) -> None:
         self.path, self.settings, self.columns = os.fspath(path), settings, columns or Columns()
         self.name = "standard input" if self.path == STANDARD_INPUT else printable(self.path)
-        self.spool, self.survey = Spool(), Survey()
+        self._owned = ExitStack()
+        self.spool, self.survey = Spool(scratch or self._owned.enter_context(closing(Scratch()))), Survey()
 
     def __enter__(self) -> Self:
-        try:
-            for page in pages(read_rows(self.path, self.columns)):
-                self.spool.append(page)
-                self.survey.add(page)
-            self.survey.refuse_other_scale(self.settings)
-            if not self.columns.time_format:
-                self.survey.refuse_dates_as_numbers()
-            self._refuse_if_no_row_is_good()
-        except BadInput as error:
-            self.spool.close()
-            raise BadInput(f"{self.name}: {error}") from None
+        with self._owned:
+            try:
+                self._read()
+            except BadInput as error:
+                raise BadInput(f"{self.name}: {error}") from None
+            self._owned = self._owned.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.spool.close()
+        self._owned.close()
 
     def __len__(self) -> int:
         return len(self.spool)
@@ -54,6 +60,15 @@ class Source:
 
     def doubts(self) -> list[str]:
         return [f"{self.name}: {doubt}" for doubt in self.survey.doubts(self.settings)]
+
+    def _read(self) -> None:
+        for page in pages(read_rows(self.path, self.columns)):
+            self.spool.append(page)
+            self.survey.add(page.rows)
+        self.survey.refuse_other_scale(self.settings)
+        if not self.columns.time_format:
+            self.survey.refuse_dates_as_numbers()
+        self._refuse_if_no_row_is_good()
 
     def _refuse_if_no_row_is_good(self) -> None:
         complaint = "it has no rows"

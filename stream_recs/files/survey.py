@@ -14,6 +14,7 @@ DATES_AS_NUMBERS = {
     "YYYYMMDD: pass --time-format %Y%m%d": (19_700_101, 20_991_231),
     "YYYYMMDDhhmm: pass --time-format %Y%m%d%H%M": (197_001_010, 209_912_313),
 }
+IDS_CHECKED = 250  # rows
 ID_AS_FLOAT = re.compile(r"\d+\.0|\d\.\d+[eE]\+\d+")
 
 
@@ -28,7 +29,7 @@ class Survey:
         self._first_lines: dict[float, int] = {}
 
     def add(self, page: list[Row]) -> None:
-        if not self.rows:
+        if self.rows < IDS_CHECKED and not self._mangled_id:
             ids = (str(event.get(name)) for _, _, event in page if type(event) is dict for name in ("user", "item"))
             self._mangled_id = next(filter(ID_AS_FLOAT.fullmatch, ids), None)
         self.rows += len(page)

@@ -13,7 +13,9 @@ from stream_recs.files.values import read_number, readers
 
 SEPARATORS = ("::", "\t", ",", ";", "|")
 MAX_TITLE_LINES = 50
+MAX_ROW = 4 << 20  # characters, in a row whose quoted cells run over several lines
 NOTHING = {"", "NULL", "\\N"}  # the last two are how databases export an empty cell
+RUNAWAY_QUOTE = "a quote opens here and swallows the lines after it"
 
 Record = tuple[int, Sequence[str] | Unreadable]  # a line and its cells
 
@@ -28,9 +30,8 @@ class Split(NamedTuple):
 
 def read_delimited(lines: Iterator[str], columns: Columns) -> Iterator[Row]:
     head = list(islice(lines, MAX_TITLE_LINES))
-    splits = [Split(k, each, _cells(line, each)) for k, line in enumerate(head) if line.strip() for each in SEPARATORS]
-    named = next((split for split in splits if is_header(split.cells, columns)), None)
-    above, separator, cells = named or _first_of_the_usual_shape(splits)
+    named = next((split for split in _splits(head) if is_header(split.cells, columns)), None)
+    above, separator, cells = named or _first_of_the_usual_shape(head)
 
     header: list[str] | None = cells
     if places := columns.numbered():
@@ -46,9 +47,14 @@ def read_delimited(lines: Iterator[str], columns: Columns) -> Iterator[Row]:
     return table_rows(_records(chain(head[skip:], lines), separator, skip), len(cells), header, layout, columns)
 
 
-def _first_of_the_usual_shape(splits: list[Split]) -> Split:
-    shapes = Counter((split.separator, len(split.cells)) for split in splits)
-    return max(splits, key=lambda split: (len(split.cells) > 1, shapes[split.separator, len(split.cells)]))
+def _splits(head: list[str]) -> Iterator[Split]:
+    """One at a time, since a line's cells can take twenty times its memory."""
+    return (Split(k, each, _cells(line, each)) for k, line in enumerate(head) if line.strip() for each in SEPARATORS)
+
+
+def _first_of_the_usual_shape(head: list[str]) -> Split:
+    shapes = Counter((split.separator, len(split.cells)) for split in _splits(head))
+    return max(_splits(head), key=lambda split: (len(split.cells) > 1, shapes[split.separator, len(split.cells)]))
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -70,19 +76,29 @@ def _records(lines: Iterable[str], separator: str, skipped: int) -> Iterator[Rec
     if separator == "::":
         yield from enumerate((line.split("::") for line in lines), skipped + 1)
         return
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     first = line = skipped + 1
+    row_length = 0
+
+    def measured() -> Iterator[str]:
+        nonlocal row_length
+        for text in lines:
+            row_length += len(text)
+            if row_length > MAX_ROW:
+                raise BadInput(f"line {line}: {RUNAWAY_QUOTE}")
+            yield text
+
+    reader = csv.reader(measured(), delimiter=separator, skipinitialspace=True, strict=True)
     while True:
         try:
             for cells in reader:
                 yield line, cells
-                line = first + reader.line_num
+                line, row_length = first + reader.line_num, 0
             return
         except csv.Error as error:
             if first + reader.line_num > line + 1:
-                raise BadInput(f"line {line}: a quote opens here and swallows the lines after it") from None
+                raise BadInput(f"line {line}: {RUNAWAY_QUOTE}") from None
             yield line, Unreadable(f"unreadable row: {error}", "")
-            line += 1
+            line, row_length = line + 1, 0
 
 
 def table_rows(

@@ -5,15 +5,16 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from stream_recs.events import MILLISECONDS_FROM, epoch_seconds
+from stream_recs.files.memo import Memo
 
 _DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")  # 1,000 may be a thousand
-_DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 # With the year first, or the month in letters, day and month cannot be taken for one another.
 _YEAR_FIRST = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?(\D|$)")
 _MONTH_IN_LETTERS = re.compile(r"(?=.*\b\d{4}\b).*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE)
@@ -22,16 +23,16 @@ _MONTH_IN_LETTERS = re.compile(r"(?=.*\b\d{4}\b).*(jan|feb|mar|apr|may|jun|jul|a
 def readers(time_format: str | None) -> dict[str, Callable[[str], Any]]:
     """How to read each field that is not plain text."""
     time = partial(read_time_as, time_format) if time_format else read_time
+    number = Memo(read_number, len).__getitem__  # a scale has few values
     return {
-        "rating": read_number,
-        "boost": read_number,
+        "rating": number,
+        "boost": number,
         "ts": time,
         "expires": time,
         "tags": read_tags,
     }
 
 
-@lru_cache(1024)
 def read_number(text: str) -> float | str:
     """
     >>> [read_number(text) for text in ("4.5", "4,5", "4.5e0", "1,000", "NaN")]

@@ -271,7 +271,8 @@ def test_what_is_legal_but_odd_is_pointed_out(write, content, doubt):
 
 def test_a_file_larger_than_memory_is_sorted_stably(write, monkeypatch):
     monkeypatch.setattr("stream_recs.files.spool.RUN", 2000)
-    monkeypatch.setattr("stream_recs.files.spool.IN_MEMORY", 1000)
+    monkeypatch.setattr("stream_recs.files.scratch.IN_MEMORY", 1000)
+    monkeypatch.setattr("stream_recs.files.spool.MERGE_BYTES", 50_000)  # so that runs are merged in two passes
     times = random.Random(1).choices(range(T, T + 500), k=40_001)
     path = write("user,item,ts\n" + "".join(f"u{k},i,{ts}\n" for k, ts in enumerate(times)))
     expected = sorted(range(2, len(times) + 2), key=lambda line: times[line - 2])
