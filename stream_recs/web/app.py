@@ -3,13 +3,10 @@
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from importlib.metadata import version
-from pathlib import Path
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response, Security
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, PlainTextResponse
-from fastapi.staticfiles import StaticFiles
-from fastapi_offline import FastAPIOffline
+from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
@@ -25,12 +22,12 @@ from stream_recs.web.events import Destination, event_routes
 from stream_recs.web.guard import Guard, api_key_required, bearer
 from stream_recs.web.lists import GET_AND_POST_PATHS, Lists
 from stream_recs.web.openapi import returns
+from stream_recs.web.pages import add_pages
 from stream_recs.web.replies import Problem, failure, json_reply, problem
 from stream_recs.web.to_engine import ToEngine
 from stream_recs.web.to_kafka import ToKafka
 from stream_recs.web.traffic import Traffic
 
-STATIC = Path(__file__).parent / "static"
 UNAVAILABLE = returns(Problem, 503, "Redis or Kafka is down or full. Try again.")
 
 
@@ -57,20 +54,18 @@ async def open_app(recs: Recommender) -> AsyncIterator[ASGIApp]:
 
 
 def _new_api() -> FastAPI:
-    api = FastAPIOffline(
+    api = FastAPI(
         title="stream-recs",
         summary="Post events, and read recommendations.",
         version=version("stream-recs"),
+        servers=[{"url": "."}],  # beside the OpenAPI document, wherever a proxy has put that
+        docs_url=None,
         redoc_url=None,
-        static_url="/swagger",
+        redirect_slashes=False,
         max_body_size=MAX_MESSAGE_BYTES,
         generate_unique_id_function=lambda route: route.name,
     )
-    api.mount("/static", StaticFiles(directory=STATIC))
-
-    @api.get("/", include_in_schema=False)
-    async def dashboard() -> Response:
-        return FileResponse(STATIC / "index.html")
+    add_pages(api)
 
     @api.exception_handler(StreamRecsError)
     async def explain_failure(_: Request, error: StreamRecsError) -> Response:

@@ -1,7 +1,10 @@
 """Decides who may ask: by their key, and for a browser by the site whose page is asking."""
 
 import ipaddress
+import re
+from base64 import b64encode
 from functools import lru_cache
+from hashlib import sha256
 from hmac import compare_digest
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -13,15 +16,20 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stream_recs.errors import BadInput
 from stream_recs.settings import Settings
+from stream_recs.web.pages import DASHBOARD
 from stream_recs.web.replies import problem
 
 # These hold no data. Every other path needs a key, if one is set.
-PAGES = ("/", "/docs")
+PAGES = ("/", "/docs", "/docs/")
 OPEN_PATHS = {*PAGES, "/openapi.json", "/healthz", "/readyz"}
 OPEN_FOLDERS = ("/static/", "/swagger/")
 
 POLICY = b"default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-SWAGGER_POLICY = POLICY + b"; script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'"
+(_INLINE_SCRIPT,) = re.findall(rb"<script>(.*?)</script>", DASHBOARD.read_bytes())
+PAGE_POLICIES = {
+    "/": POLICY + b"; script-src 'self' 'sha256-%b'" % b64encode(sha256(_INLINE_SCRIPT).digest()),
+    "/docs": POLICY + b"; script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'",
+}
 PRECAUTIONS = (
     (b"cache-control", b"no-store"),
     (b"cross-origin-resource-policy", b"same-origin"),
@@ -60,7 +68,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_precautions(message: Message) -> None:
             if message["type"] == "http.response.start":
-                policy = SWAGGER_POLICY if scope["path"] == "/docs" else POLICY
+                policy = PAGE_POLICIES.get(scope["path"], POLICY)
                 message["headers"] = [*message["headers"], (b"content-security-policy", policy), *PRECAUTIONS]
             await send(message)
 

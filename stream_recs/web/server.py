@@ -10,6 +10,7 @@ from stream_recs.errors import Unavailable
 from stream_recs.recommender import Recommender
 from stream_recs.settings import Settings
 from stream_recs.web.app import open_app
+from stream_recs.web.connections import Connection, close_stalled
 from stream_recs.web.guard import check_exposure
 
 KEEP_ALIVE = 75  # seconds: more than a proxy's usual 60, or it would reuse connections that we have just closed
@@ -35,6 +36,7 @@ async def run(
     """Serve until SIGINT or SIGTERM, or until `watchdog`, which is called every second or two, raises an error."""
 
     async def check() -> None:
+        close_stalled(server.server_state)
         watchdog()
 
     async with open_app(recs) as app:
@@ -43,6 +45,7 @@ async def run(
                 app,
                 interface="asgi3",
                 lifespan="off",
+                http=Connection,
                 ws="none",
                 log_level="warning",
                 access_log=False,  # URLs hold users' ids
