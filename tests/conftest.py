@@ -1,14 +1,21 @@
-"""Stores for the tests. With REQUIRE_SERVERS set, a missing server fails a test instead of skipping it."""
+"""Stores for the tests. With REQUIRE_SERVERS set, a missing server fails a test instead of skipping it.
+
+With REQUIRE_STORE set to `valkey` or `redis`, every test fails unless that is the server which PATH leads to.
+"""
 
 import os
+import shutil
+import subprocess
 import uuid
 from pathlib import Path
 
 import pytest
+import redis
 
 from stream_recs import Recommender
 from stream_recs.store.server import find_server, throwaway_server
 
+CACHE = Path(__file__).parents[1] / ".cache"
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -18,6 +25,13 @@ def _no_outside_settings():
         for name in [name for name in os.environ if name.startswith("STREAM_RECS_")]:
             patch.delenv(name)
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _on_the_required_store():
+    if required := os.environ.get("REQUIRE_STORE"):
+        with throwaway_server() as url, redis.Redis.from_url(url) as client:
+            assert client.info("server").get("server_name", "redis") == required
 
 
 @pytest.fixture(scope="session")
@@ -30,6 +44,38 @@ def need():
         return found
 
     return check
+
+
+@pytest.fixture(scope="session")
+def valkey(need):
+    return need(shutil.which("valkey-server", path=CACHE / "valkey" / "bin"), "the Valkey that .ci/run installs")
+
+
+@pytest.fixture(scope="session")
+def redis6(need):
+    return need(shutil.which("redis-server", path=CACHE / "redis6" / "bin"), "the Redis 6 that .ci/run installs")
+
+
+@pytest.fixture
+def only_on_path(tmp_path_factory, monkeypatch):
+    """`only_on_path(*programs)` leaves these and a shell on PATH, and none of what is installed beside them."""
+
+    def link(*programs):
+        programs = (*programs, "/bin/sh")
+        folders = [tmp_path_factory.mktemp("bin") for _ in programs]
+        for folder, program in zip(folders, programs, strict=True):
+            (folder / Path(program).name).symlink_to(program)
+        monkeypatch.setenv("PATH", os.pathsep.join(map(str, folders)))
+
+    return link
+
+
+@pytest.fixture(scope="session")
+def unshare(need):
+    """The start of a command that runs with mounts and a network of its own, if given `--mount` or `--net`."""
+    program = need(shutil.which("unshare"), "unshare")
+    need(subprocess.run([program, "--mount", "--net", "true"]).returncode == 0, "root, to make namespaces")
+    return program
 
 
 @pytest.fixture(scope="session")

@@ -26,7 +26,7 @@ def demo(events: int) -> None:
     defaults = Settings.model_construct  # unlike Settings(), it reads nothing from the environment
     console = Console(highlight=False)
     with Recommender.throwaway(defaults(shrink=0)) as recs:
-        store = "fakeredis, since no redis-server is on PATH" if recs.store.fake else "a private Redis"
+        store = "fakeredis, since no Redis 7+ or Valkey is on PATH" if recs.store.fake else "a private Redis"
         console.print(f"Running on {store}.\nThe first run compiles the models, which can take a minute.")
         with console.status("Starting"):
             recs.engine.start()

@@ -8,10 +8,9 @@ from typing import Any
 
 import click
 
-from stream_recs.cli.options import connect, setting_flags
+from stream_recs.cli.options import LOCAL_REDIS, connect, setting_flags
 from stream_recs.errors import BadInput, Unavailable
 from stream_recs.settings import read_settings
-from stream_recs.store.durable import durable_server, is_free
 
 SHARED_FLAGS = ("host", "port", "namespace", "rating_min", "rating_max")
 
@@ -43,12 +42,13 @@ def serve(**flags: Any) -> None:
 def up(data: Path, redis_port: int, **flags: Any) -> None:
     """Run Redis, the engine, the HTTP API and the dashboard, and keep the data.
 
-    It needs redis-server or valkey-server on PATH, and no Kafka.
+    It needs redis-server 7+ or valkey-server on PATH, and no Kafka.
     """
+    from stream_recs.store.durable import durable_server, is_free, local_url
     from stream_recs.web.server import bind
 
     settings = read_settings(**flags)
-    if settings.redis_url or settings.kafka:
+    if settings.redis_url not in (None, local_url(redis_port)) or settings.kafka:
         raise BadInput("`up` runs its own Redis and no Kafka: unset STREAM_RECS_REDIS_URL and _KAFKA, or use `serve`")
 
     def watch_redis() -> None:
@@ -57,6 +57,10 @@ def up(data: Path, redis_port: int, **flags: Any) -> None:
 
     with bind(settings) as listener, durable_server(data, redis_port) as url:
         click.echo(f"Redis is at {url}, with its data in {data}", err=True)
+        if url != LOCAL_REDIS:
+            click.echo(
+                f"For other commands: `export STREAM_RECS_REDIS_URL={url}` and `redis-cli -p {redis_port}`", err=True
+            )
         _serve(listener, flags | {"redis_url": url}, watch_redis)
 
 

@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-import shutil
+import shlex
 import socket
 import subprocess
 import time
@@ -13,7 +13,7 @@ from pathlib import Path
 import redis
 
 from stream_recs.errors import BadInput, Unavailable
-from stream_recs.store.server import run_server
+from stream_recs.store.server import free_port, require_server, run_server
 
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always", "--maxmemory-policy", "noeviction")
 # Left to itself, Redis 7.0 keeps half of a torn transaction in its file, and applies it at the restart after next.
@@ -22,37 +22,63 @@ TORN = "Unexpected end of file"
 LOCK_PATIENCE = 5.0  # seconds for the server of a run that was just killed to finish stopping
 
 
+def local_url(port: int) -> str:
+    return f"redis://127.0.0.1:{port}/0"
+
+
 @contextmanager
 def durable_server(folder: Path, port: int) -> Iterator[str]:
     """Run the server on loopback, and yield its URL. A folder or a port that another server uses is refused."""
     folder = folder.resolve()
-    taken = Unavailable(
-        f"port {port} is in use: choose another with --redis-port, or keep the data in the Redis that is there "
-        "with `stream-recs serve`"
-    )
-    url, options = f"redis://127.0.0.1:{port}/0", ("--port", str(port), *DURABLE, *STRICT)
+    url, options = local_url(port), ("--port", str(port), *DURABLE, *STRICT)
     with _locked(folder) as lock, ExitStack() as server:
         if not is_free(port):
-            raise taken
+            raise _taken(folder, port)
         try:
             server.enter_context(run_server(folder, url, *options, pass_fds=[lock]))
         except Unavailable as error:
-            if TORN not in str(error):
+            if TORN not in str(error):  # damage anywhere else is not repaired, since all after it would be lost
                 raise
-            _cut_off_the_torn_end(folder)
+            repair_torn_write(folder)
             server.enter_context(run_server(folder, url, *options, pass_fds=[lock]))
         with redis.Redis.from_url(url, decode_responses=True) as client:
             if client.config_get("dir") != {"dir": str(folder)}:  # another server took the port meanwhile
-                raise taken
+                raise _taken(folder, port)
         yield url
 
 
-def _cut_off_the_torn_end(folder: Path) -> None:
-    """That write was never acknowledged. Damage anywhere else is not repaired, since all after it would be lost."""
-    checker = shutil.which("redis-check-aof") or shutil.which("valkey-check-aof")
-    if checker:
-        manifest = folder / "appendonlydir" / "appendonly.aof.manifest"
-        subprocess.run([checker, "--fix", manifest], input=b"y\n", capture_output=True, check=False)
+def _taken(folder: Path, port: int) -> Unavailable:
+    other = next(filter(is_free, range(port + 1, min(port + 100, 65536))), None) or free_port()
+    return Unavailable(
+        f"port {port} is in use, and `up` keeps data only in a Redis of its own: run `stream-recs up --redis-port "
+        f"{other} --data {shlex.quote(str(folder))}`, and then `export STREAM_RECS_REDIS_URL={local_url(other)}` "
+        f"before other commands and `redis-cli -p {other}`; or keep the data in the Redis that is there with "
+        "`stream-recs serve`"
+    )
+
+
+def repair_torn_write(folder: Path) -> None:
+    """Cut a stopped server's append-only file back to its last whole transaction. The rest was never acknowledged.
+
+    Only the last file is given to the checker, since Valkey 9's rejects the base file that the manifest names.
+    """
+    files = folder / "appendonlydir"
+    entries = map(str.split, (files / "appendonly.aof.manifest").read_text().splitlines())
+    last = [entry[1] for entry in entries if entry[4:6] == ["type", "i"]][-1]
+    # The checker is the server's own program under another name, so it is there even if no link to it is.
+    program = require_server()
+    link = Path(program.removesuffix("server") + "check-aof")
+    checked = subprocess.run(
+        ["redis-check-aof", "--fix", files / last],
+        executable=link if link.exists() else program,
+        input="y\n",
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+    )
+    if checked.returncode:
+        last_words = checked.stdout.strip().rpartition("\n")[2]
+        raise Unavailable(f"{files / last} ends in a torn write, and could not be repaired: {last_words}")
 
 
 @contextmanager

@@ -7,7 +7,10 @@ import sys
 from collections import Counter
 
 import redis
+from click.testing import CliRunner
 
+from stream_recs import Recommender
+from stream_recs.cli import main
 from stream_recs.shop import Shop
 
 from .scenes import DAY, START
@@ -25,6 +28,19 @@ def test_the_demo_shows_the_book_and_a_changing_list_and_leaves_live_data_alone(
     assert "because of the Classic Espresso Machine" in shown
     assert "because of the Pro Two-Person Tent" in shown
     assert list(tmp_path.iterdir()) == []
+
+
+def test_with_only_redis_6_the_demo_does_without_a_server(redis6, only_on_path):
+    only_on_path(redis6)
+    shown = CliRunner().invoke(main, ["demo", "--events", "1000"])
+    assert (shown.exit_code, "Running on fakeredis" in shown.output) == (0, True), shown.output
+
+
+def test_valkey_is_preferred_to_redis_6(redis6, valkey, only_on_path):
+    only_on_path(redis6, valkey)
+    with Recommender() as recs:
+        assert recs.store.redis.info("server")["server_name"] == "valkey"
+        assert recs.learn([{"user": "a", "item": "b"}]).accepted == 1
 
 
 def test_the_shop_is_seeded_in_time_order_and_drifts():
