@@ -11,6 +11,8 @@ x-stream-recs: &stream-recs
   init: true
   restart: unless-stopped
   cap_drop: [ALL]
+  read_only: true
+  tmpfs: [/tmp] # only `publish` needs it, for a large file
   depends_on:
     kafka: { condition: service_healthy }
     redis: { condition: service_healthy }
@@ -48,6 +50,7 @@ services:
   redis:
     image: redis:7.4-alpine
     restart: unless-stopped
+    read_only: true
     command:
       [redis-server, --appendonly, "yes", --appendfsync, everysec, --aof-load-truncated, "no", --maxmemory-policy, noeviction]
     ports: ["127.0.0.1:6379:6379"]

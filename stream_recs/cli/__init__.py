@@ -1,6 +1,7 @@
 """The `stream-recs` command. A subcommand's module is imported only when it runs, so lookups start fast."""
 
 import importlib
+from importlib.util import find_spec
 
 import click
 
@@ -22,6 +23,13 @@ COMMANDS = {
     "dead-letters": "dead_letters",
     "replay": "worker",
 }
+# These need POSIX signals, file locks or uvloop.
+POSIX_ONLY = {"up", "serve", "worker"}
+
+
+def _refuse(**_: object) -> None:
+    name = click.get_current_context().info_name
+    raise click.ClickException(f"`{name}` needs Linux or macOS: on Windows, run it in WSL 2")
 
 
 class Commands(click.Group):
@@ -33,6 +41,8 @@ class Commands(click.Group):
             return None
         module = importlib.import_module(f"{__name__}.{COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        if cmd_name in POSIX_ONLY and not find_spec("fcntl"):
+            command.callback = _refuse
         return command
 
     def invoke(self, ctx: click.Context) -> object:

@@ -50,6 +50,11 @@ def test_ports_are_on_loopback_data_is_in_volumes_and_workers_can_scale(services
     assert not services["worker"].keys() & {"ports", "container_name"}
 
 
+def test_every_service_but_kafka_is_read_only(services):
+    assert {name for name, service in services.items() if not service.get("read_only")} == {"kafka"}
+    assert [services[name]["tmpfs"] for name in ("worker", "api", "sample")] == [["/tmp"]] * 3
+
+
 def on_loopback(services):
     """The services with each address on 127.0.0.1, and a free port in place of each of theirs."""
     ports = {port: str(free_port()) for port in ("6379", "8000", "9092", "9100", "19092", "29093")}
