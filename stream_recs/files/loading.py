@@ -6,6 +6,7 @@ and a new part with an offset of its own.
 """
 
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from stream_recs.batch import Batch, Report, Span
 from stream_recs.errors import OffsetsMoved
 from stream_recs.files.digest import digest
 from stream_recs.files.rows import add_row
-from stream_recs.files.source import Source
+from stream_recs.files.source import Origin, Source
 from stream_recs.files.spool import interleaved
 from stream_recs.recommender import Recommender
 from stream_recs.store import progress
@@ -74,18 +75,19 @@ class Load:
                 self._offsets = self._settled_offsets()
 
     def _batches(self) -> Iterator[Batch]:
-        engine, offsets = self._recs.engine, self._offsets
+        engine, offsets, origin = self._recs.engine, self._offsets, Origin()
         rows = interleaved(
             {p: p.source.spool.by_time(p.start, p.stop, offsets.get(p.name, 0)) for p in self._parts.values()}
         )
         for first in rows:
-            batch, counts = engine.batch(), dict[Part, int]()
+            batch, parts = engine.batch(), []
             for _, part, line, raw in chain([first], rows):
-                add_row(batch, raw, part.source.origin(line))
-                counts[part] = counts.get(part, 0) + 1
+                origin.source, origin.line = part.source, line
+                add_row(batch, raw, origin)
+                parts.append(part)
                 if batch.is_full:
                     break
-            for part, count in counts.items():
+            for part, count in Counter(parts).items():
                 span = Span(offsets.get(part.name), offsets.get(part.name, 0) + count)
                 offsets[part.name] = span.stop
                 if part.counted:

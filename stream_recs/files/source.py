@@ -83,6 +83,17 @@ class Source:
         raise BadInput(complaint)
 
 
+class Origin:
+    """The row that is being added to a batch. It is spelled out only if that row is rejected, which saves time."""
+
+    __slots__ = ("line", "source")
+    source: Source
+    line: int
+
+    def __str__(self) -> str:
+        return self.source.origin(self.line)
+
+
 def in_time_order(sources: Sequence[Source]) -> Iterator[tuple[Source, int, Raw]]:
     """The rows of several files as one log. On a tie, the file named first goes first."""
     return (row[1:] for row in interleaved({source: source.rows() for source in sources}))

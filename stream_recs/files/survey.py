@@ -33,8 +33,8 @@ class Survey:
             ids = (str(event.get(name)) for _, _, event in page if type(event) is dict for name in ("user", "item"))
             self._mangled_id = next(filter(ID_AS_FLOAT.fullmatch, ids), None)
         self.rows += len(page)
-        times = [row[0] for row in page if FIRST < row[0] < LAST]
-        self.earliest, self.latest = min([self.earliest, *times]), max([self.latest, *times])
+        if times := sorted([time for time, _, _ in page if FIRST < time < LAST]):
+            self.earliest, self.latest = min(self.earliest, times[0]), max(self.latest, times[-1])
         for time, line, event in page:
             if type(event) is not dict:
                 continue

@@ -1,4 +1,4 @@
-"""Memory and disk are bounded in bytes, whatever a file holds. Each file here unpacks to more than the bound."""
+"""Memory and disk are bounded in bytes, whatever a file holds."""
 
 import gzip
 import json
@@ -18,7 +18,7 @@ from tests.kafka.conftest import mock_broker  # noqa: F401
 T = 1_600_000_000
 SCALE = int(os.environ.get("BOUNDS_SCALE", "1"))  # the same bounds hold for files this many times as large
 LINES, LONG = 300 * SCALE, "x" * 900_000
-READER_MB, COMMAND_MB = 250, 450  # Python takes 60 of the first, and the engine 200 more of the second
+READER_MB, COMMAND_MB = 250, 450  # with Python's own; a command also has the engine's
 
 # The peak is read from /proc, since `getrusage` would count what the parent held when it forked.
 MEASURED = """
@@ -81,8 +81,10 @@ def test_long_bad_lines(run, messy_log, command, request, namespace):
         recs.engine.start()  # compiling takes memory of its own
     if command == "load":
         flags = ["--redis-url", request.getfixturevalue("redis_url"), "--namespace", namespace]
+    elif command == "publish":
+        flags = ["--kafka", request.getfixturevalue("mock_broker")]
     else:
-        flags = ["--kafka", request.getfixturevalue("mock_broker")] if command == "publish" else ["--requests", 100]
+        flags = ["--requests", 100, "--history", 0]
     printed, peak = run(COMMAND, command, messy_log, *flags)
     assert f"Rejected {LINES:,} " in printed
     assert peak < (READER_MB if command == "publish" else COMMAND_MB)

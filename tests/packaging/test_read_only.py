@@ -93,6 +93,7 @@ def test_publish_a_worker_and_serve_need_nothing_writable(start, mock_broker):  
 
 def test_only_a_large_input_asks_for_a_temporary_folder(start):
     assert "Learned 2,000 events" in finish(start("-m", "stream_recs", "load", "-"), LOG)
+    assert "2,000 events" in finish(start("-m", "stream_recs", "evaluate", "-", "--requests", 100), LOG)
     printed = finish(start("-m", "stream_recs", "load", "-"), LOG + ("x" * 900_000 + "\n") * 40, exit_code=1)
     assert printed.startswith("Error: this input needs a temporary folder, and none can be written")
     assert printed.count("\n") == 1
