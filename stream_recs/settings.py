@@ -112,7 +112,8 @@ class Settings(BaseSettings):
             if name in self.model_fields_set and getattr(self, name) != value:
                 raise Incompatible(
                     f"namespace {self.namespace!r} was built with {name}={value}, not {getattr(self, name)}: "
-                    "leave the setting out, or rebuild in a new namespace with `stream-recs replay` or `load`"
+                    "leave the setting out, or rebuild in a new namespace with `stream-recs replay`, or with "
+                    "`copy-tombstones` and `load`"
                 )
         return self.model_copy(update=stored)
 

@@ -22,6 +22,7 @@ COMMANDS = {
     "evaluate": "evaluate",
     "dead-letters": "dead_letters",
     "replay": "worker",
+    "copy-tombstones": "tombstones",
 }
 # These need POSIX signals, file locks or uvloop.
 POSIX_ONLY = {"up", "serve", "worker"}

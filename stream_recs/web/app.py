@@ -99,7 +99,9 @@ def _health_routes(pipeline: Pipeline, destination: Destination) -> APIRouter:
             await pipeline.lookup("recs_trending", 0)
         except StreamRecsError:  # its message names the server, and this route needs no key
             return problem(503, "Redis does not answer lookups")
-        return problem(503, "events cannot be stored") if destination.trouble else json_reply({"status": "ready"})
+        if destination.trouble:
+            return problem(503, "events are not getting into Redis: see the server's log")
+        return json_reply({"status": "ready"})
 
     return router
 

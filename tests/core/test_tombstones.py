@@ -1,8 +1,10 @@
 """Whom a namespace has forgotten, its copies forget too."""
 
 import pytest
+from click.testing import CliRunner
 
 from stream_recs import Recommender
+from stream_recs.cli import main
 from stream_recs.engine.inheritance import inherit_tombstones
 
 from .scenes import click, contents, forget, ids, merge, rate, scores
@@ -34,11 +36,13 @@ def test_a_copy_of_a_copy_holds_nothing_of_a_forgotten_user(open_copy, copied, f
             assert scores(new.popular()) == {"A": 1}
 
 
-def test_a_user_who_came_back_after_being_forgotten_is_kept_in_the_copy(open_copy):
+def test_a_user_who_came_back_after_being_forgotten_is_kept_in_the_copy(open_copy, redis_url):
     with open_copy(1) as old, open_copy(2) as new:
         log = [click("u", "A"), click("u", "B", 20)]
         old.learn([log[0], forget("u", 10), log[1]])
-        inherit_tombstones(new.engine, old.settings.namespace)
+        names = [new.settings.namespace, "--namespace", old.settings.namespace]
+        copy = ["copy-tombstones", *names, "--redis-url", redis_url]
+        assert "the 1 tombstones" in CliRunner().invoke(main, copy).output
         new.learn(log)
-        inherit_tombstones(new.engine, old.settings.namespace)
+        assert CliRunner().invoke(main, copy).exit_code == 0
         assert ids(new.history("u")) == ids(old.history("u")) == ["B"]

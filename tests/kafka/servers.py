@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 
 import redis
 
+from stream_recs.store.durable import repair_torn_write
 from stream_recs.store.server import find_server, free_port
 
 
@@ -61,9 +62,7 @@ class RedisServer:
 
     def repair(self):
         """The runbook's step after a power cut."""
-        checker = find_server().removesuffix("server") + "check-aof"
-        manifest = self.folder / "appendonlydir" / "appendonly.aof.manifest"
-        subprocess.run([checker, "--fix", manifest], input=b"y\n", check=True, capture_output=True)
+        repair_torn_write(self.folder)
 
     @property
     def append_only_file(self):
