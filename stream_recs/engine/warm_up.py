@@ -21,3 +21,5 @@ def warm_up(settings: Settings) -> None:
     replica.models.set_users(np.arange(2), np.ones(2), 1)
     replica.blend_lists(folded.touches, folded.starts)
     replica.models.neighbour_lists(np.arange(2), 1, True)
+    replica.models.factor_scores(replica.trail_of(folded.touches), with_popularity=False)
+    replica.models.retire(np.arange(2), np.arange(2))
