@@ -48,7 +48,7 @@ def replay(into: str, **flags: Any) -> None:
     import asyncio
 
     from stream_recs.agents.replay import replay as replay_topics
-    from stream_recs.engine.inheritance import inherit_tombstones
+    from stream_recs.inheritance import inherit_tombstones
 
     old = read_settings(**flags)
     if into == old.namespace:
@@ -57,10 +57,10 @@ def replay(into: str, **flags: Any) -> None:
     _log_from(logging.WARNING)
     with connect(**flags | topics | {"namespace": into}) as recs:
         _start(recs)
-        inherit_tombstones(recs.engine, old.namespace)
+        inherit_tombstones(recs, old.namespace)
         with progress_bar("Replaying", 100) as advance_to:
             asyncio.run(replay_topics(recs, advance_to))
-        forgotten = inherit_tombstones(recs.engine, old.namespace)  # again, for those who were forgotten meanwhile
+        forgotten = inherit_tombstones(recs, old.namespace)  # again, for those who were forgotten meanwhile
         stats = recs.stats()
     click.echo(f"Namespace {into} holds {stats.events:,} events; {stats.rejected:,} were rejected.")
     click.echo(f"It has the {forgotten:,} tombstones of {old.namespace}.")

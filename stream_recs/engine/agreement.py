@@ -5,9 +5,11 @@ same commit. Neither side of a difference can tell which is right. So the writer
 the snapshot and the journal, and answers with a fingerprint that makes the other do the same if it is the wrong one.
 """
 
+import json
 import math
 import time
 
+from stream_recs.engine.replica import Fingerprint
 from stream_recs.engine.sync import Sync
 from stream_recs.store.head import Head
 
@@ -23,29 +25,22 @@ class Agreement:
 
     def check(self, head: Head) -> None:
         """Call it with a replica that is trained up to `head`. It leaves one that is."""
-        differs = self._differs(head.fingerprint)
+        theirs = Fingerprint(*json.loads(head.fingerprint)) if head.fingerprint else None
+        differs = theirs is not None and self._differs(theirs)
         if differs and time.monotonic() > self._reloaded_at + RELOAD_AT_MOST_EVERY:
             self._sync.discard("differs from another writer's")
             self._sync.trained(head)
             self._reloaded_at, self._published_at = time.monotonic(), -math.inf
-        own = self._own()
-        is_news = differs or own.partition(" ")[0] != head.fingerprint.partition(" ")[0]
+        own = self._sync.replica.fingerprints.get(head.commit)
+        is_news = differs or not theirs or theirs.commit < head.commit
         if own and is_news and time.monotonic() >= self._published_at + PUBLISH_EVERY:
             with self._sync.turn_for_derived_data() as turn:
                 if turn.head.fingerprint == head.fingerprint:  # a newer one has yet to be compared
-                    turn.head.fingerprint = own
+                    turn.head.fingerprint = json.dumps(own)
             self._published_at = time.monotonic()
 
-    def _own(self) -> str:
-        replica = self._sync.replica
-        own = replica.fingerprints.get(replica.registry.commit)
-        return f"{replica.registry.commit} {own.checksum} {own.loss}" if own else ""
-
-    def _differs(self, theirs: str) -> bool:
-        if not theirs:
-            return False
-        commit, checksum, loss = theirs.split()
-        own = self._sync.replica.fingerprints.get(int(commit))
+    def _differs(self, theirs: Fingerprint) -> bool:
+        own = self._sync.replica.fingerprints.get(theirs.commit)
         return own is not None and not (
-            own.checksum == int(checksum) and math.isclose(own.loss, float(loss), rel_tol=LOSS_TOLERANCE)
+            own.checksum == theirs.checksum and math.isclose(own.loss, theirs.loss, rel_tol=LOSS_TOLERANCE)
         )

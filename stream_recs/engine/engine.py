@@ -1,6 +1,5 @@
 """The one way in. Kafka, HTTP, files and evaluation all hand batches to `commit`, and then call `refresh`."""
 
-import heapq
 import logging
 import threading
 import time
@@ -9,29 +8,25 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from stream_recs.batch import MAX_BATCH_EVENTS, Batch, Report
-from stream_recs.engine import folding, publishing
 from stream_recs.engine.agreement import Agreement
 from stream_recs.engine.draft import Draft
-from stream_recs.engine.entry import Entry, encode
-from stream_recs.engine.owed import LISTS_PER_TURN, OwedLists
+from stream_recs.engine.entry import encode
+from stream_recs.engine.owed import OwedLists
 from stream_recs.engine.replica import Replica
 from stream_recs.engine.sync import Sync
-from stream_recs.engine.threads import ahead
+from stream_recs.engine.upkeep import Upkeep
 from stream_recs.engine.warm_up import warm_up
 from stream_recs.errors import Incompatible, StreamRecsError, Unavailable
-from stream_recs.store import catalogue, journal, progress
+from stream_recs.store import journal, progress
 from stream_recs.store.connection import Store
-from stream_recs.store.head import Head, current_head
-from stream_recs.store.turn import Conflict, Turn
+from stream_recs.store.head import current_head
+from stream_recs.store.turn import Turn
 
 COMMIT_BYTES = 1 << 20  # no transaction may hold Redis for long, so each is kept to about this much
 WORTH_A_THREAD = 200  # events; the models learn fewer when they are next needed
 MAX_OWED_BYTES = 32 << 20  # of profiles whose lists a bulk load puts off
 RENEWALS = 100  # of absent users' lists, in one refresh
 ABANDONED_AFTER = 8.0  # seconds; longer than a live writer under a backlog puts lists off
-HURRIED_NEIGHBOURS_EVERY = 2.0
-SNAPSHOT_AFTER_BYTES, SNAPSHOT_AFTER_COMMITS = 16 << 20, 4000
-FOLD_SLICE = 0.04  # seconds of folding between two refreshes
 CHECK_LOOKUPS_EVERY = 1.0
 
 log = logging.getLogger(__name__)
@@ -45,10 +40,9 @@ class Engine:
         self.batch_size = MAX_BATCH_EVENTS  # how many events the next batch should have at most
         self._sync = Sync(store)
         self._writer, self.setbacks = self._sync.writer, self._sync.writer.setbacks
-        self._owed, self._agreement = OwedLists(self._sync), Agreement(self._sync)
+        self._owed, self._agreement, self._upkeep = OwedLists(self._sync), Agreement(self._sync), Upkeep(self._sync)
         self._lock = threading.RLock()
-        self._fold: folding.Fold | None = None
-        self._neighbours_due = self._lookups_due = 0.0
+        self._lookups_due = 0.0
 
     def start(self) -> None:
         """Do now what the first commit would: check the server, compile the kernels and load the models."""
@@ -130,17 +124,7 @@ class Engine:
         self._owed.adopt_abandoned(ABANDONED_AFTER)
         self._owed.add_renewals(head.events, 0 if hurried else RENEWALS)
         self._owed.publish(head.trending)
-        with suppress(Conflict):  # upkeep can wait for the next refresh
-            if head.similar < head.commit and not (hurried and time.monotonic() < self._neighbours_due):
-                self._publish_neighbours(head.similar)
-            self._unshelve_expired()
-            self._snapshot_if_due(head)
-            if not folding.is_due(head, hurried):
-                return False
-            until = time.monotonic() + FOLD_SLICE
-            while self._fold_co_ratings() and (hurried or time.monotonic() < until):
-                pass
-        return True
+        return self._upkeep.do_some(head, hurried)
 
     @contextmanager
     def _working(self) -> Iterator[None]:
@@ -164,67 +148,3 @@ class Engine:
             turn.save_settings()
         if batch.settings is not self.store.settings and batch.settings.shaping() != self.store.settings.shaping():
             raise Incompatible("another writer has just created this namespace with other settings: try again")
-
-    def _publish_neighbours(self, since: int) -> None:
-        replica, started = self._sync.replica, time.monotonic()
-        replica.train()
-        commit, changed = replica.registry.commit, replica.models.changed_since(since)
-        shares = [changed[first : first + LISTS_PER_TURN] for first in range(0, len(changed) or 1, LISTS_PER_TURN)]
-        with ahead(partial(publishing.NeighbourLists, self._sync.session, replica), shares) as made:
-            for lists in made:
-                with self._sync.turn_for_derived_data() as turn:
-                    if turn.head.similar_begun > commit:  # another writer is at it, with newer ones
-                        break
-                    lists.write(turn)
-                    turn.head.similar_begun = commit
-                    if lists.items is shares[-1]:
-                        turn.head.similar = commit
-        now = time.monotonic()
-        self._neighbours_due = now + max(HURRIED_NEIGHBOURS_EVERY, 20 * (now - started))
-
-    def _unshelve_expired(self) -> None:
-        """Lookups pass over expired items anyway, but only over so many."""
-        registry = self._sync.replica.registry
-        while registry.expiries and registry.expiries[0][0] < time.time():
-            due: list[tuple[float, int]] = []
-            try:
-                with self._sync.turn_for_derived_data() as turn:
-                    while registry.expiries and registry.expiries[0][0] < time.time() and len(due) < LISTS_PER_TURN:
-                        due.append(heapq.heappop(registry.expiries))
-                    listings = {item: registry.listings[item] for _, item in due}
-                    catalogue.unshelve(turn, {item: each for item, each in listings.items() if not each.visible})
-            except Exception:
-                for expiry in due:
-                    heapq.heappush(registry.expiries, expiry)
-                raise
-
-    def _snapshot_if_due(self, head: Head) -> None:
-        """A snapshot waits for a journal in proportion to its own size, so its cost per event is constant."""
-        long = head.commit - head.snapshot > SNAPSHOT_AFTER_COMMITS + head.snapshot_bytes // 20_000
-        if long or head.journal_bytes > SNAPSHOT_AFTER_BYTES + head.snapshot_bytes // 4:
-            upload, replica = journal.Upload(self._sync.session), self._sync.replica
-            if upload.leased:
-                commit = replica.registry.commit
-                with ahead(journal.compressed, journal.chunks(replica.snapshot())) as chunks:
-                    upload.send(chunks)
-                with self._sync.turn_for_derived_data() as turn:
-                    upload.install(turn, commit, head.journal_bytes)
-
-    def _fold_co_ratings(self) -> bool:
-        """Take one step of a fold, and say whether it has more."""
-        head = current_head(self._sync.session)
-        replica = self._sync.trained(head)
-        if not head.logged_records:
-            return False
-        if not (self._fold and self._fold.basis == self._sync.basis and self._fold.is_current(head)):
-            self._fold = folding.Fold(self._sync.basis, head)
-        fold, self._fold = self._fold, None  # it is kept only if this step succeeds
-        step = fold.step_from(head.folded_below)
-        with self._sync.turn_for_derived_data() as turn:
-            step.write(turn)
-            registry, pearson = replica.registry, (step.items.tobytes(), step.pearson.tobytes())
-            entry = Entry(registry.token, turn.token, registry.clock, registry.age, pearson=pearson)
-            journal.append(turn, encode(entry))
-        replica.accept(entry)
-        self._fold = fold if turn.head.folding else None
-        return self._fold is not None

@@ -32,6 +32,7 @@ FINGERPRINTS_KEPT = 4096
 class Fingerprint(NamedTuple):
     """What two sound copies have in common after the same commit."""
 
+    commit: int
     checksum: int  # of the counters and the random state, which are exact on any processor
     loss: float  # the blend's running loss, which depends on every model's floats
 
@@ -93,7 +94,9 @@ class Replica:
             self._learn_entry(commit, entry)
             self._trained_to = commit
             self.fingerprints[commit] = Fingerprint(
-                zlib.crc32(registry_sizes + self.models.counters()), float(self.models.blend.record["loss"].sum())
+                commit,
+                zlib.crc32(registry_sizes + self.models.counters()),
+                float(self.models.blend.record["loss"].sum()),
             )
             if len(self.fingerprints) > FINGERPRINTS_KEPT:
                 self.fingerprints.popitem(last=False)

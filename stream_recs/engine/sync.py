@@ -1,6 +1,7 @@
 """Keeps a writer's replica in step with Redis, and gives it turns to write."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -26,7 +27,8 @@ class Sync:
     def __init__(self, store: Store) -> None:
         self.store, self.writer = store, Writer(store)
         self.replica = Replica(store.settings)  # another object after each reload
-        self._caught_up_aside = False
+        self._just_caught_up = False
+        self._process = os.getpid()
 
     @property
     def session(self) -> Session:
@@ -45,12 +47,12 @@ class Sync:
 
     def follow(self, turn: Turn) -> None:
         """Bring the replica level with a turn's head. If that is long work, do it out of turn and raise `Conflict`."""
-        is_near = self._caught_up_aside or turn.head.commit <= self.replica.registry.commit + FAR_BEHIND
-        self._caught_up_aside = False
+        is_near = self._just_caught_up or turn.head.commit <= self.replica.registry.commit + FAR_BEHIND
+        self._just_caught_up = False
         if not (is_near and self._follow(turn.head)):
             turn.give_up()
             self._catch_up(turn.head)
-            self._caught_up_aside = True  # next time it keeps the turn, or busy writers could stay ahead for ever
+            self._just_caught_up = True  # next time it keeps the turn, or busy writers could stay ahead for ever
             raise Conflict
 
     @contextmanager
@@ -64,13 +66,15 @@ class Sync:
     @contextmanager
     def discarding_on_failure(self) -> Iterator[None]:
         """A MemoryError, a Ctrl-C or a bug can strike in mid-update, and leave the replica half changed."""
+        if self._process != os.getpid():  # a forked child lacks the thread that trains it, and so its last updates
+            self._process, self.replica = os.getpid(), Replica(self.store.settings)
         try:
             yield
         except StreamRecsError:
             raise
         except BaseException as error:
             self.discard(f"was interrupted by {type(error).__name__}")
-            self.writer.disconnect()
+            self.writer.close()
             raise
 
     def discard(self, reason: str) -> None:

@@ -4,13 +4,13 @@ import re
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
-import hiredis
 import redis
 from redis.backoff import NoBackoff
 from redis.connection import parse_url
 from redis.retry import Retry
 
 from stream_recs.errors import BadInput
+from stream_recs.store.packing import Packer
 
 FORMS = "redis://[user:password@]host:6379/0, or redis+sentinel://[user:password@]host:26379,host:26379/name/0"
 TIMEOUT = 10  # seconds of silence after which a server is taken to be gone
@@ -22,15 +22,6 @@ IGNORED_OPTIONS = {
     *("protocol", "decode_responses", "encoding", "encoding_errors", "legacy_responses"),
     *("retry_on_timeout", "retry_on_error"),
 }
-
-
-class _Packer:
-    """redis-py's own encodes each argument in Python first, which takes longer than Redis takes to run a commit."""
-
-    @staticmethod
-    def pack(name: str, *arguments: Any) -> list[bytes]:
-        command: Any = (*name.split(), *arguments)
-        return [hiredis.pack_command(command)]
 
 
 class Sentinels:
@@ -68,13 +59,13 @@ class Address:
         self._query = {name: value for name, value in parse_qsl(parts.query) if name not in IGNORED_OPTIONS}
         self.sentinels = None if self._scheme == parts.scheme else self._take_sentinels()
         given = parse_url(self._url_of("" if self.sentinels else self._hosts))  # type: ignore[no-untyped-call]
-        ours = {"protocol": 2, "retry": Retry(NoBackoff(), 0), "command_packer": _Packer}
+        ours = {"protocol": 2, "retry": Retry(NoBackoff(), 0), "command_packer": Packer}
         self._options: dict[str, Any] = {"socket_connect_timeout": 5, "socket_timeout": TIMEOUT} | given | ours
 
     def _take_sentinels(self) -> Sentinels:
         """Take what concerns the Sentinels out of the path and the query. They share the servers' TLS options."""
         name, _, database = self._path.removeprefix("/").partition("/")
-        if not name:
+        if not name or set(name) & set("&=@"):  # a mistyped URL must not put a password in the name, which is shown
             raise ValueError("no name")
         self._path = f"/{database}"
         login = {field: self._query.pop(f"sentinel_{field}", None) for field in ("username", "password")}

@@ -10,6 +10,7 @@ from stream_recs.store.connection import Store
 class Head(msgspec.Struct):
     commit: int = 0  # the number of the last journal entry,
     token: str = ""  # and its random name, since a Redis that lost its last second gives numbers out again
+    receipt: str = ""  # of the last commit, with or without a journal entry
     events: int = 0
     rejected: int = 0
     snapshot: int = 0  # the commit that the snapshot was taken at

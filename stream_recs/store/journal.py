@@ -15,6 +15,10 @@ LEASE = 60
 OVERLAP = 32  # entries kept from before a snapshot, so that a writer a little behind need not load it
 
 
+class UploadLost(Exception):
+    """Part of a snapshot was evicted, or expired, before it could be installed."""
+
+
 def damaged(store: Store) -> Incompatible:
     return Incompatible(
         f"the journal or the snapshot of namespace {store.settings.namespace!r} is damaged: restore a backup"
@@ -77,7 +81,7 @@ class Upload:
         keys, head = turn.keys, turn.head
         if commit > head.snapshot:
             # The upload has a time to live, so a Redis that is short of memory may evict it at any moment.
-            turn.require(("LLEN", self.key), self.chunks, otherwise=Conflict())
+            turn.require(("LLEN", self.key), self.chunks, otherwise=UploadLost())
             head.snapshot, head.snapshot_bytes = commit, self.size
             head.journal_bytes = max(head.journal_bytes - journal_bytes, 0)
             turn.write("UNLINK", keys.snapshot)

@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -16,6 +17,21 @@ def profile(store: Store, user: str) -> Array:
     """The touches of one user that stand, oldest first."""
     touches = np.frombuffer(store.redis.hget(store.keys.profiles, user) or b"", TOUCH)
     return touches[touched(touches)]
+
+
+def earliest_events(store: Store) -> Iterator[dict[str, float]]:
+    """Every user, a page at a time, with the time of the oldest event that is known to be stored of them."""
+    profiles = store.redis.hscan_iter(store.keys.profiles, count=tombstones.PAGE)
+    while page := list(islice(profiles, tombstones.PAGE)):
+        yield {user.decode(): _earliest(np.frombuffer(touches, TOUCH)) for user, touches in page}
+    links = store.redis.hscan_iter(store.keys.accounts, count=tombstones.PAGE)
+    while accounts := [account.decode() for _, account in islice(links, tombstones.PAGE)]:
+        found = zip(accounts, store.fields(store.keys.profiles, accounts), strict=True)
+        yield {account: -math.inf for account, touches in found if not touches}  # only undated links from guests
+
+
+def _earliest(touches: Array) -> float:
+    return float(touches["rated_at"].min(initial=touches["ts"].min(), where=touches["rated_at"] >= 0))
 
 
 class People:

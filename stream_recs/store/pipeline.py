@@ -12,6 +12,7 @@ import redis.asyncio
 
 from stream_recs.errors import Unavailable
 from stream_recs.store.connection import Store
+from stream_recs.store.packing import pack
 
 PATIENCE = 2.0  # seconds without an answer, after which Redis is taken to hang
 
@@ -27,7 +28,7 @@ class _Wire(asyncio.Protocol):
         self._watch(None)
 
     def call(self, command: tuple[Any, ...]) -> asyncio.Future[Any]:
-        self.transport.write(hiredis.pack_command(command))
+        self.transport.write(pack(command))
         self._waiting.append(reply := self._loop.create_future())
         return reply
 

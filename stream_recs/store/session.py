@@ -14,13 +14,13 @@ from typing import Any
 import redis
 
 from stream_recs.settings import Settings
-from stream_recs.store.address import TIMEOUT
+from stream_recs.store.address import SENTINEL_TIMEOUT, TIMEOUT
 from stream_recs.store.connection import Store
 from stream_recs.store.refusals import Disconnected
 
-ASK_SENTINEL_EVERY = 1.0
+ASK_SENTINEL_EVERY, ASK_SILENT_SENTINELS_EVERY = 1.0, 30.0
 REPLICA_PATIENCE = 5.0  # seconds; longer than Sentinel takes to announce a replica that it has promoted
-REPLICA_EXCUSED_FOR = 30.0
+SKIP_SLOW_REPLICAS_FOR = 30.0
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +31,13 @@ class Session(Store):
     def __init__(self, store: Store) -> None:
         self._store, self.keys, self.address, self.fake = store, store.keys, store.address, store.fake
         self._server: tuple[str, int] | None = None
-        self._replicas, self._ask_at, self._excused_until = 0, 0.0, 0.0
+        self._replicas, self._ask_at, self._skip_until = 0, 0.0, 0.0
         shared = store.redis.connection_pool
         timeout = max(shared.connection_kwargs.get("socket_timeout") or 0, TIMEOUT)  # it blocks to wait for its turn
-        options = shared.connection_kwargs | {"redis_connect_func": self._greet_once, "socket_timeout": timeout}
+        options = shared.connection_kwargs | {
+            "redis_connect_func": self._refuse_to_reconnect,
+            "socket_timeout": timeout,
+        }
         pool = redis.BlockingConnectionPool(1, 6 * timeout, shared.connection_class, **options)  # type: ignore[no-untyped-call]
         self.redis = redis.Redis.from_pool(pool)
         with self.connection():
@@ -79,23 +82,25 @@ class Session(Store):
         A primary that Sentinel has retired goes on taking writes for several seconds, and then throws them away.
         """
         give_up_at = time.monotonic() + REPLICA_PATIENCE
-        while self._replicas and time.monotonic() > self._excused_until:
+        while self._replicas and time.monotonic() > self._skip_until:
             if self.redis.wait(self._replicas, 200) >= self._replicas:
                 return
             self._ask_sentinel()
             if time.monotonic() > give_up_at:
                 log.warning("a replica of Redis at %s is not keeping up, so a failover may lose events", self.address)
-                self._excused_until = time.monotonic() + REPLICA_EXCUSED_FOR
+                self._skip_until = time.monotonic() + SKIP_SLOW_REPLICAS_FOR
 
     def _ask_sentinel(self) -> None:
         if sentinels := self.address.sentinels:
+            asked_at = time.monotonic()
             with suppress(redis.RedisError):  # while no Sentinel answers, the primary stays the primary
                 if sentinels.primary() != self._server:
                     raise Disconnected(f"Redis at {self.address} has a new primary")
                 self._replicas = sentinels.healthy_replicas()
-            self._ask_at = time.monotonic() + ASK_SENTINEL_EVERY
+            were_silent = time.monotonic() - asked_at > len(sentinels.client.sentinels) * SENTINEL_TIMEOUT
+            self._ask_at = time.monotonic() + (ASK_SILENT_SENTINELS_EVERY if were_silent else ASK_SENTINEL_EVERY)
 
-    def _greet_once(self, connection: Any) -> None:
+    def _refuse_to_reconnect(self, connection: Any) -> None:
         if self._server:
             raise redis.ConnectionError("the connection was closed")
         connection.on_connect()

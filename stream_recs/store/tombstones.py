@@ -18,8 +18,8 @@ def hashed(user: str, namespace: str) -> bytes:
     return hashlib.blake2b(user.encode(), key=namespace.encode(), digest_size=16).digest()
 
 
-def ancestors(store: Store, keys: Keys) -> list[str]:
-    return [name.decode() for name in store.redis.smembers(keys.ancestors)]
+def ancestors(store: Store, namespace: str) -> list[str]:
+    return [name.decode() for name in store.redis.smembers(Keys(namespace).ancestors)]
 
 
 def read(store: Store, users: Sequence[str], namespaces: Collection[str]) -> dict[str, float]:

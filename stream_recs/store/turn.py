@@ -13,18 +13,18 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any, Self
 
-import hiredis
 import msgspec
 import redis
 
 from stream_recs.errors import Incompatible
 from stream_recs.store.head import Head, read_head
 from stream_recs.store.layout import FORMAT
+from stream_recs.store.packing import pack
 from stream_recs.store.refusals import foreign_key
 from stream_recs.store.session import Session
 
 RECEIPTS = 20_000
-MAX_WATCHED = 100  # keys, since WATCH takes time in the square of their number
+MAX_WATCHED = 100  # keys, the fixed ones first, since WATCH takes time in the square of their number
 
 # The commands that a turn may write, and the type that each needs its key to have.
 KEY_TYPES = {
@@ -64,8 +64,8 @@ class Turn:
 
     def __init__(self, session: Session, token: str, head_fields: list[bytes]) -> None:
         self.store, self.keys, self.token = session, session.keys, token
-        self._head_before = _read_head(head_fields)
-        self.head = _read_head(head_fields)
+        self._head_before = _as_head(head_fields)
+        self.head = _as_head(head_fields)
         self._writes: list[Command] = []
         self._requirements: list[tuple[Command, object, Exception]] = []
         self.is_over = False
@@ -101,6 +101,7 @@ class Turn:
         self.write_pairs("HSET", self.keys.now, (fields | {"settings": json.dumps(settings.shaping())}).items())
 
     def leave_receipt(self) -> None:
+        self.head.receipt = self.token
         self.write("LPUSH", self.keys.receipts, self.token)
         self.write("LTRIM", self.keys.receipts, 0, RECEIPTS - 1)
 
@@ -143,7 +144,7 @@ class Turn:
             if isinstance(foreign, bytes):
                 raise foreign_key(ascii(foreign.decode(errors="replace")), self.store.address)
             _unless_refused(replies)
-            if _read_head(head_fields) != self._head_before or not self._is_ours(holder):
+            if _as_head(head_fields) != self._head_before or not self._is_ours(holder):
                 raise Overtaken
             for (_, expected, otherwise), reply in zip(self._requirements, found, strict=True):
                 if reply != expected:
@@ -160,7 +161,7 @@ class Turn:
         return [("DEL", self.keys.turn, self.keys.turn_holder), ("RPUSH", self.keys.turn, b"")]
 
 
-def _read_head(fields: list[bytes]) -> Head:
+def _as_head(fields: list[bytes]) -> Head:
     return read_head(dict(zip(fields[::2], fields[1::2], strict=True)))
 
 
@@ -168,7 +169,7 @@ def _exchange(connection: Any, commands: Sequence[Command]) -> list[Any]:
     """As a pipeline does, at a fraction of its cost for each command. A refusal takes the place of its reply."""
     replies = []
     try:
-        connection.send_packed_command([b"".join(map(hiredis.pack_command, commands))], check_health=False)
+        connection.send_packed_command([b"".join(map(pack, commands))], check_health=False)
         for _ in commands:
             try:
                 replies.append(connection.read_response())

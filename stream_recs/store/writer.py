@@ -19,7 +19,7 @@ from stream_recs.store.turn import Conflict, Overtaken, Turn, open_queue
 SHORTEST_LEASE, LONGEST_LEASE = 1.0, 60.0
 WAITS = (1, 2, 4, 4, 4)  # for the turn; they grow because each one starts at the back of the queue
 GIVE_UP_AFTER = 90.0
-VERDICT_PATIENCE = 15.0  # to keep asking whether a commit landed, after the connection broke
+IN_DOUBT_PATIENCE = 15.0  # to keep asking whether a commit landed, after the connection broke
 
 Result = TypeVar("Result")
 
@@ -41,7 +41,7 @@ class Writer:
         self._session: Session | None = None
         self._is_checked = False  # whether the session's server has been found fit to write to
         self._lease = SHORTEST_LEASE
-        store.resources.callback(self.disconnect)
+        store.resources.callback(self.close)
 
     @property
     def session(self) -> Session:
@@ -75,24 +75,26 @@ class Writer:
         A session from an earlier call that turns out to be broken is replaced. If Redis cannot be reached afresh
         either, it raises at once, unless some writes are `in_doubt`.
         """
-        started, earlier, broke_at = time.monotonic(), self._session, 0.0
+        started, inherited, broke_at = time.monotonic(), self._session, 0.0
         while time.monotonic() < started + GIVE_UP_AFTER:
             try:
                 with self.store.explained():
                     self._connect()
                     return attempt()
-            except Conflict as conflict:
-                self.setbacks.retries += isinstance(conflict, Overtaken)
+            except Overtaken:
+                self.setbacks.retries += 1
+            except Conflict:
+                continue
             except Disconnected as error:
-                had_session, was_stale = self._session is not None, earlier is not None and self._session is earlier
-                broke_at = broke_at or time.monotonic()
-                self.disconnect()
-                if not (was_stale or (len(in_doubt) and time.monotonic() < broke_at + VERDICT_PATIENCE)):
-                    raise
-                if had_session:
+                broken, broke_at = self._session, broke_at or time.monotonic()
+                self._reset()
+                if broken is None or broken is not inherited:  # a new connection has failed too
+                    if not len(in_doubt) or time.monotonic() > broke_at + IN_DOUBT_PATIENCE:
+                        raise
+                    time.sleep(0.1)
+                if broken:
                     self.setbacks.retries += 1
                     log.warning("%s; trying a new connection", error)
-                time.sleep(0 if was_stale else 0.1)
         raise Unavailable(
             f"Redis at {self.store.address} took no write from this writer for {GIVE_UP_AFTER:g} seconds: "
             "other writers to the namespace keep the turn, or keep overtaking it"
@@ -122,17 +124,22 @@ class Writer:
             open_queue(self.session)
             self._is_checked = True
 
-    def disconnect(self) -> None:
-        """Close the session, and the store's other connections, which may lead to the same server."""
+    def close(self) -> None:
+        """The next use opens a new session."""
         if self._session:
             self._session.close()
-            self.store.reset_connections()
         self._session, self._is_checked = None, False
+
+    def _reset(self) -> None:
+        """Close a session that has failed, and the store's other connections, which may lead to the same server."""
+        if self._session:
+            self.store.reset_connections()
+        self.close()
 
     def _connect(self) -> None:
         if self._session and not self._session.is_usable():
             log.info("connecting again to Redis at %s", self.store.address)
-            self.disconnect()
+            self._reset()
         self._session = self._session or Session(self.store)
 
     def _take_turn(self) -> Turn:

@@ -1,5 +1,8 @@
 """A writer's copy of the models that has failed, or has gone astray, is loaded again and never saved."""
 
+import subprocess
+import sys
+
 import pytest
 
 from stream_recs import Incompatible, Recommender
@@ -33,7 +36,7 @@ def fail_once(monkeypatch, owner, name, error):
 @pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])
 @pytest.mark.parametrize("step", [(Ensemble, "admit"), (Registry, "_name")], ids=["training", "registry"])
 def test_a_copy_that_failed_is_loaded_again_and_never_spreads(redis_url, namespace, monkeypatch, step, error, size):
-    monkeypatch.setattr("stream_recs.engine.engine.SNAPSHOT_AFTER_BYTES", -(10**9))
+    monkeypatch.setattr("stream_recs.engine.upkeep.SNAPSHOT_AFTER_BYTES", -(10**9))
     parts = EVENTS[:800], EVENTS[800 : 800 + size], EVENTS[800 + size :]
     with Recommender(redis_url, namespace=f"{namespace}-undisturbed") as undisturbed:
         for part in parts:
@@ -78,9 +81,26 @@ def test_two_writers_notice_when_their_copies_differ(redis_url, namespace, monke
 
 
 def test_a_snapshot_that_is_gone_is_named(redis_url, namespace, monkeypatch):
-    monkeypatch.setattr("stream_recs.engine.engine.SNAPSHOT_AFTER_BYTES", -(10**9))
+    monkeypatch.setattr("stream_recs.engine.upkeep.SNAPSHOT_AFTER_BYTES", -(10**9))
     with Recommender(redis_url, namespace=namespace) as recs:
         recs.learn(EVENTS[:100])
         recs.store.redis.rpop(recs.store.keys.snapshot)
     with Recommender(redis_url, namespace=namespace) as later, pytest.raises(Incompatible, match="restore a backup"):
         later.learn(EVENTS[100:200])
+
+
+def test_an_interrupt_while_a_command_is_packed_is_an_exception_and_no_crash():
+    program = """if True:
+        import signal
+        from stream_recs.store.packing import pack
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        numbers = [*range(100_000)]
+        for _ in range(20):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.003)
+                while True:
+                    pack(numbers)
+            except KeyboardInterrupt:
+                pass
+    """
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

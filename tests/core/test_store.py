@@ -71,7 +71,7 @@ def test_a_keyword_beats_the_environment(monkeypatch):
         *({"namespace": name} for name in ("", "a:b", "a*", "{a}", "é", "x" * 65, "a\n")),
         *({"shrink": -1}, {"shrink": "nan"}, {"rating_max": 0}, {"model": "magic"}, {"shrinkage": 1}),
         *({"kind_weights": {"forget": 1}}, {"kind_weights": {"view": 0}}, {"redis_url": "localhost:6379"}),
-        {"redis_url": "redis+sentinel://127.0.0.1:1"},
+        *({"redis_url": f"redis+sentinel://127.0.0.1:1{path}"} for path in ("", "/shop&sentinel_password=s")),
     ],
     ids=str,
 )

@@ -5,7 +5,8 @@ from click.testing import CliRunner
 
 from stream_recs import Recommender
 from stream_recs.cli import main
-from stream_recs.engine.inheritance import inherit_tombstones
+from stream_recs.inheritance import inherit_tombstones
+from tests.kafka.proxies import Proxy
 
 from .scenes import click, contents, forget, ids, merge, rate, scores
 
@@ -28,10 +29,10 @@ def test_a_copy_of_a_copy_holds_nothing_of_a_forgotten_user(open_copy, copied, f
         first.learn([*LOG, forget("erika-mustermann", forgotten_at), forget("max-mustermann", 2)])
         for old, new in ((first, second), (second, third)):
             if copied == "first":
-                assert inherit_tombstones(new.engine, old.settings.namespace) == 4
+                assert inherit_tombstones(new, old.settings.namespace) == 4
             new.learn(LOG)
             assert bool(new.history("erika-mustermann")) == (copied == "last")
-            inherit_tombstones(new.engine, old.settings.namespace)
+            inherit_tombstones(new, old.settings.namespace)
             assert "mustermann" not in repr(contents(new))
             assert scores(new.popular()) == {"A": 1}
 
@@ -46,3 +47,25 @@ def test_a_user_who_came_back_after_being_forgotten_is_kept_in_the_copy(open_cop
         new.learn(log)
         assert CliRunner().invoke(main, copy).exit_code == 0
         assert ids(new.history("u")) == ids(old.history("u")) == ["B"]
+
+
+def test_an_old_rating_is_found_behind_a_newer_click(open_copy):
+    with open_copy(1) as old, open_copy(2) as new:
+        old.learn([forget("u", 10)])
+        new.learn([rate("u", "A", 5), click("u", "A", 20)])
+        inherit_tombstones(new, old.settings.namespace)
+        assert [touch for touch in new.history("u") if touch.rating] == []
+
+
+def test_a_commit_that_began_before_the_tombstones_came_starts_again(server):
+    def stall():
+        server.client.delete("new:turn:holder")  # as when its lease runs out
+        with Recommender(server.url, namespace="new") as other:
+            inherit_tombstones(other, "old")
+
+    with Recommender(server.url, namespace="old") as old, Proxy(server.port) as proxy:
+        old.learn([forget("u", 10)])
+        with Recommender(proxy.url, namespace="new") as new:
+            new.learn([click("v", "A")])
+            proxy.before_exec(":profiles", stall)
+            assert new.learn([click("u", "A")]).ignored == [0]

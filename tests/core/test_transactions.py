@@ -3,6 +3,7 @@
 import pytest
 
 from stream_recs import Incompatible, Recommender, StreamRecsError
+from stream_recs.store import journal
 from tests.kafka.proxies import Proxy
 from tests.kafka.servers import wait_until
 
@@ -70,21 +71,32 @@ def test_a_user_who_may_not_begin_a_transaction_writes_none_of_it(server):
         assert (recs.stats().events, recs.history("u")) == (0, [])
 
 
-def test_a_snapshot_that_is_evicted_on_its_way_in_replaces_nothing(server, monkeypatch):
-    monkeypatch.setattr("stream_recs.engine.engine.SNAPSHOT_AFTER_BYTES", -(10**9))
-    monkeypatch.setattr("stream_recs.store.journal.OVERLAP", 0)
+def evict_uploads(server):
     server.client.config_set("maxmemory-policy", "volatile-lru")
+    server.client.config_set("maxmemory", 1)
+    wait_until(lambda: not server.client.keys("recs:snapshot:*"), "the upload is evicted")
+    server.client.config_set("maxmemory", 0)
 
-    def fill_up():
-        server.client.config_set("maxmemory", 1)
-        wait_until(lambda: not server.client.keys("recs:snapshot:*"), "the upload is evicted")
-        server.client.config_set("maxmemory", 0)
 
+def test_a_snapshot_that_is_evicted_on_its_way_in_replaces_nothing(server, monkeypatch):
+    monkeypatch.setattr("stream_recs.engine.upkeep.SNAPSHOT_AFTER_BYTES", -(10**9))
+    monkeypatch.setattr("stream_recs.store.journal.OVERLAP", 0)
     with Proxy(server.port) as proxy, Recommender(proxy.url) as recs:
         recs.learn(two_camps())
-        proxy.before_exec(":snapshot", fill_up)
+        proxy.before_exec(":snapshot", lambda: evict_uploads(server))
         recs.learn([click("u", "b-1", 5000)])
         assert proxy.sprung
     with Recommender(server.url) as restarted:
         restarted.learn([click("v", "b-1", 5000)])
         assert {item[0] for item in ids(restarted.recommend("v", 5))} == {"b"}
+
+
+def test_a_snapshot_that_never_fits_is_logged_and_holds_up_nothing(server, monkeypatch, caplog):
+    with Recommender(server.url) as recs:
+        recs.learn(two_camps())
+        monkeypatch.setattr("stream_recs.engine.upkeep.SNAPSHOT_AFTER_BYTES", -(10**9))
+        send = journal.Upload.send
+        monkeypatch.setattr(journal.Upload, "send", lambda *both: (send(*both), evict_uploads(server)))
+        for item in "AB":
+            assert recs.learn([click("v", item)]).accepted == 1
+    assert caplog.text.count("evicted a snapshot") == 1

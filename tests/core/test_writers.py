@@ -31,8 +31,8 @@ def restart(recs):
 
 @pytest.mark.parametrize("snapshot_after", [3, 1000], ids=["from a snapshot", "from the journal"])
 def test_a_restart_changes_no_list(open_recs, monkeypatch, snapshot_after):
-    monkeypatch.setattr("stream_recs.engine.engine.SNAPSHOT_AFTER_COMMITS", snapshot_after)
-    monkeypatch.setattr("stream_recs.engine.engine.SNAPSHOT_AFTER_BYTES", snapshot_after * 20_000)
+    monkeypatch.setattr("stream_recs.engine.upkeep.SNAPSHOT_AFTER_COMMITS", snapshot_after)
+    monkeypatch.setattr("stream_recs.engine.upkeep.SNAPSHOT_AFTER_BYTES", snapshot_after * 20_000)
     monkeypatch.setattr("stream_recs.store.journal.OVERLAP", 0)
     shop, steady, restarted = Shop(), open_recs(retention_days=9), open_recs(retention_days=9)
     events = [event | {"id": k} for k, event in enumerate(shop.events(6000, end=START))]
@@ -61,7 +61,7 @@ def test_a_restart_changes_no_list(open_recs, monkeypatch, snapshot_after):
 
 
 def test_a_forget_straight_after_a_restart_invents_no_neighbours(recs, monkeypatch):
-    monkeypatch.setattr("stream_recs.engine.engine.SNAPSHOT_AFTER_COMMITS", 0)
+    monkeypatch.setattr("stream_recs.engine.upkeep.SNAPSHOT_AFTER_COMMITS", 0)
     recs.learn([*visit("stays", "CD"), click("g", "A"), click("u", "B"), merge("g", "u", 5)])
     restart(recs)
     recs.learn([forget("u", 10)])
@@ -70,7 +70,7 @@ def test_a_forget_straight_after_a_restart_invents_no_neighbours(recs, monkeypat
 
 
 def test_a_writer_that_fell_behind_the_journal_catches_up(recs, monkeypatch):
-    monkeypatch.setattr("stream_recs.engine.engine.SNAPSHOT_AFTER_COMMITS", 2)
+    monkeypatch.setattr("stream_recs.engine.upkeep.SNAPSHOT_AFTER_COMMITS", 2)
     monkeypatch.setattr("stream_recs.store.journal.OVERLAP", 0)
     sleeper = Engine(recs.store)
     list(sleeper.learn([batch_of(sleeper, [click("first", "A")])]))
@@ -152,16 +152,21 @@ def test_writers_at_the_same_time_count_as_one_does(redis_url, namespace):
             assert not set(ids(shared.recommend(user, 200))) & set(ids(alone.history(user)))
 
 
-def _learn_in_a_child(url, namespace):
-    with Recommender(url, namespace=namespace) as recs:
-        recs.learn([rate(f"child {k % 100}", f"i{k // 100}", 3) for k in range(300)])
+def _learn_ratings(recs):
+    recs.learn([rate(f"child {k % 100}", f"i{k // 100}", 3) for k in range(300)])
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_can_learn(redis_url, namespace):
-    _learn_in_a_child(redis_url, f"{namespace}-parent")
-    child = multiprocessing.get_context("fork").Process(target=_learn_in_a_child, args=(redis_url, namespace))
-    child.start()
-    child.join(120)
-    child.kill()
-    assert child.exitcode == 0
+@pytest.mark.parametrize("inherited", [False, True], ids=["with its own recommender", "with its parent's"])
+def test_a_forked_child_can_learn(redis_url, namespace, inherited):
+    with Recommender(redis_url, namespace=namespace) as recs:
+        _learn_ratings(recs)
+        child = multiprocessing.get_context("fork").Process(
+            target=lambda: _learn_ratings(recs if inherited else Recommender(redis_url, namespace=namespace))
+        )
+        child.start()
+        child.join(120)
+        child.kill()
+        assert child.exitcode == 0
+        _learn_ratings(recs)
+        assert recs.stats().events == 900
