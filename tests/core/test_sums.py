@@ -51,7 +51,7 @@ def commit(engine, events):
 def test_any_mix_in_any_batching_by_any_writer(recs, seed, monkeypatch):
     # Each refresh now folds one row, so most commits and reads fall in the middle of a fold.
     monkeypatch.setattr("stream_recs.engine.folding.PAIRS_PER_STEP", 1)
-    monkeypatch.setattr("stream_recs.engine.engine.FOLD_SLICE", 0)
+    monkeypatch.setattr("stream_recs.engine.upkeep.FOLD_SLICE", 0)
     dice, expected, engines = random.Random(seed), Reference(), [Engine(recs.store) for _ in range(3)]
     events, mid_fold = list(any_mix(dice, 500)), 0
     while events:
