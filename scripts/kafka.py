@@ -1,4 +1,4 @@
-"""A one-node Apache Kafka on loopback, for tests and benchmarks. It needs Java 17, and Maven to fetch it once.
+"""Apache Kafka on loopback, of one broker or three, for tests and benchmarks. It needs Java 17, and Maven at first.
 
 python scripts/kafka.py install
 python scripts/kafka.py run --port 9092
@@ -8,7 +8,9 @@ with Broker() as broker:
 """
 
 import argparse
+import asyncio
 import base64
+import os
 import shutil
 import signal
 import socket
@@ -17,10 +19,11 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 VERSION = "4.1.2"
 JARS = Path(__file__).resolve().parents[1] / ".cache" / "kafka" / VERSION
@@ -67,12 +70,15 @@ class Broker:
     `address` is a plain listener. `listeners` adds one for each protocol named, such as SASL_SSL: see `addresses`.
     """
 
+    java_options: tuple[str, ...] = ("-Xmx1g",)
+
     def __init__(
         self, properties: Mapping[str, object] | None = None, port: int | None = None, listeners: tuple[str, ...] = ()
     ) -> None:
         self.address = f"127.0.0.1:{port or free_port()}"
         self.addresses = {"PLAINTEXT": self.address} | {name: f"127.0.0.1:{free_port()}" for name in listeners}
-        controller = f"127.0.0.1:{free_port()}"
+        self.controller = controller = f"127.0.0.1:{free_port()}"
+        self.cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         advertised = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
         self.properties = {
             "process.roles": "broker,controller",
@@ -93,13 +99,17 @@ class Broker:
             **(properties or {}),
         }
 
+    @property
+    def id(self) -> int:
+        return int(str(self.properties["node.id"]))
+
     def __enter__(self) -> Self:
         self.folder = Path(tempfile.mkdtemp(prefix="stream-recs-kafka-"))
         self._config, self.log = self.folder / "server.properties", self.folder / "broker.log"
         properties = {"log.dirs": self.folder / "data", **self.properties}
         self._config.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        self.process = self._java("kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "-c", self._config)
+        options = (f"--cluster-id={self.cluster_id}", "-c", self._config)
+        self.process = self._java("kafka.tools.StorageTool", "format", *options)
         try:
             self.process.wait()
             self.start()
@@ -109,8 +119,8 @@ class Broker:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.stop(signal.SIGKILL)
-        shutil.rmtree(self.folder)
+        self.kill()
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def start(self) -> None:
         earlier = self.log.stat().st_size
@@ -129,10 +139,103 @@ class Broker:
         self.stop()
         self.start()
 
+    def kill(self) -> None:
+        self.stop(signal.SIGKILL)
+
+    def freeze(self) -> None:
+        """It keeps its connections and accepts new ones, and answers nothing."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)  # its threads take a moment
+
+    def thaw(self) -> None:
+        self.process.send_signal(signal.SIGCONT)
+
+    def ask(self, request: Any) -> Any:
+        """This broker's own reply to one of aiokafka's requests."""
+        from aiokafka.conn import create_conn  # here, so that `install` needs no package
+
+        async def send() -> Any:
+            host, _, port = self.address.partition(":")
+            connection = await create_conn(host, int(port))
+            try:
+                return (await connection.send(request)).to_object()
+            finally:
+                await connection.close()
+
+        return asyncio.run(send())
+
     def _java(self, *arguments: str | Path) -> subprocess.Popen[bytes]:
         with self.log.open("ab") as log:
-            command = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-cp", JARS / "*", *arguments]
+            command = ["java", *self.java_options, "-XX:+UseSerialGC", "-cp", JARS / "*", *arguments]
             return subprocess.Popen(command, stdout=log, stderr=log)
+
+
+class Cluster:
+    """Three `brokers`, which run while in a `with`. Each is also a controller, so any two keep the quorum.
+
+    Topics get three replicas, of which two must be in sync. To take one partition offline, `place` it on a single
+    broker, and kill or freeze that one.
+    """
+
+    def __init__(self, properties: Mapping[str, object] | None = None) -> None:
+        self.brokers = [Broker({"node.id": number}) for number in (1, 2, 3)]
+        self.address = ",".join(broker.address for broker in self.brokers)
+        shared = {
+            "controller.quorum.voters": ",".join(f"{broker.id}@{broker.controller}" for broker in self.brokers),
+            "broker.heartbeat.interval.ms": 500,
+            "broker.session.timeout.ms": 4000,
+            "replica.lag.time.max.ms": 5000,
+            "default.replication.factor": 3,
+            "min.insync.replicas": 2,
+            "offsets.topic.replication.factor": 3,
+            "transaction.state.log.replication.factor": 3,
+            "log.cleaner.dedupe.buffer.size": 4 << 20,
+        }
+        for broker in self.brokers:
+            broker.properties |= {**shared, **(properties or {})}
+            broker.cluster_id = self.brokers[0].cluster_id
+            broker.java_options = ("-Xmx384m", "-XX:TieredStopAtLevel=1")
+
+    def __enter__(self) -> Self:
+        try:
+            with ThreadPoolExecutor() as threads:  # together, since none is ready before there is a quorum
+                list(threads.map(Broker.__enter__, self.brokers))
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for broker in self.brokers:
+            broker.__exit__()
+
+    def place(self, topic: str, partition: int, brokers: Sequence[Broker]) -> None:
+        """Move a partition's replicas to these brokers, and wait until that is done. Every broker must be up."""
+        from aiokafka.protocol.admin import AlterPartitionReassignmentsRequest
+
+        replicas = [broker.id for broker in brokers]
+        move: Any = [(topic, [(partition, replicas, {})], {})]
+        self.brokers[0].ask(AlterPartitionReassignmentsRequest(10_000, move, {}))
+        self._wait_until(lambda states: {*states[topic, partition]["replicas"]} == {*replicas})
+
+    def wait_until_in_sync(self) -> None:
+        """Until every replica has caught up, after which another broker can be spared. Every broker must be up."""
+        self._wait_until(lambda states: all({*state["isr"]} == {*state["replicas"]} for state in states.values()))
+
+    def _wait_until(self, holds: Callable[[dict[tuple[str, int], Any]], bool]) -> None:
+        """Until every broker knows of all three, and says so of the partitions."""
+        from aiokafka.protocol.metadata import MetadataRequest
+
+        def agrees(broker: Broker) -> bool:
+            reply = broker.ask(MetadataRequest())
+            states = {(t["topic"], state["partition"]): state for t in reply["topics"] for state in t["partitions"]}
+            return len(reply["brokers"]) == len(self.brokers) and holds(states)
+
+        deadline = time.monotonic() + START_TIMEOUT
+        while not all(map(agrees, self.brokers)):
+            if time.monotonic() > deadline:
+                raise RuntimeError("the partitions' replicas did not settle")
+            time.sleep(0.1)
 
 
 def main() -> None:

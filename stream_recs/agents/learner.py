@@ -4,10 +4,11 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, TypeVar
 
 from stream_recs.agents.backlog import Fetch, Message
+from stream_recs.agents.watchdog import WaitingForRedis
 from stream_recs.batch import Batch, Reject, Span
 from stream_recs.errors import OffsetsMoved
 from stream_recs.metrics import WriterMetrics
@@ -26,23 +27,25 @@ class Learner:
         self,
         recs: Recommender,
         metrics: WriterMetrics,
-        send_dead_letters: Callable[[Sequence[Reject]], Awaitable[None]] | None = None,
+        send_dead_letters: Callable[[Sequence[Reject]], Awaitable[object]] | None = None,
+        waiting_for_redis: WaitingForRedis = nullcontext,
     ) -> None:
         self._engine, self._metrics, self._send_dead_letters = recs.engine, metrics, send_dead_letters
+        self._waiting_for_redis = waiting_for_redis
         self._thread = ThreadPoolExecutor(1, "engine")
-        self._refreshed_at, self._lag = 0.0, 0
+        self._refreshed_at, self._lag, self._out_of_reach = 0.0, 0, 0
         self.has_upkeep = False  # whether `refresh` has work to do even if no message comes
 
     async def learn(self, fetch: Fetch, interrupted: Callable[[], bool] = lambda: False) -> int:
         """Commit batch after batch, and say how many messages that was. Any that are left, the feed reads again."""
         offsets, messages, left = dict(fetch.starts), iter(fetch.messages), len(fetch.messages)
-        self._lag = fetch.lag + left
+        self._lag, self._out_of_reach = fetch.lag + left, fetch.out_of_reach
         with suppress(OffsetsMoved):
             while left and not interrupted():
-                batch, taken = await self._run(self._decode, messages, offsets)
+                batch, taken = await self._run("read the settings", self._decode, messages, offsets)
                 if batch.rejects and self._send_dead_letters:  # first, so that a crash repeats them and loses none
                     await self._send_dead_letters(batch.rejects)
-                self._metrics.committed(await self._run(self._engine.commit, batch), taken[0].sent)
+                self._metrics.committed(await self._run("commit", self._engine.commit, batch), taken[0].sent)
                 left -= len(taken)
                 self._lag = fetch.lag + left
                 if left and self._overdue():
@@ -53,19 +56,18 @@ class Learner:
 
     async def refresh(self) -> None:
         """Write every list that is owed."""
-        await self._run(self._refresh)
+        await self._run("write the lists", self._refresh)
 
     def _overdue(self) -> bool:
         return time.monotonic() > self._refreshed_at + PUT_OFF_LISTS
 
     def _decode(self, left: Iterator[Message], offsets: dict[str, int | None]) -> tuple[Batch, list[Message]]:
-        batch, size, messages = self._engine.batch(), self._engine.batch_size, []
-        add, events, rejects = batch.add_json, batch.events, batch.rejects
+        batch, messages = self._engine.batch(), []
         for message in left:
             messages.append(message)
             if message.value is not None:
-                add(message.value, message, message.sent)
-                if len(events) + len(rejects) >= size:
+                batch.add_json(message.value, message, message.sent)
+                if batch.is_full:
                     break
         for partition, last in {message.partition: message.offset for message in messages}.items():
             batch.spans[partition.source] = Span(offsets[partition.source], last + 1)
@@ -74,8 +76,9 @@ class Learner:
 
     def _refresh(self) -> None:
         self.has_upkeep = self._engine.refresh(hurried=self._lag > BACKLOG)
-        self._metrics.refreshed(self._lag)
+        self._metrics.refreshed(self._lag + self._out_of_reach)
         self._refreshed_at = time.monotonic()
 
-    async def _run(self, step: Callable[..., Result], *arguments: Any) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, step, *arguments)
+    async def _run(self, purpose: str, step: Callable[..., Result], *arguments: Any) -> Result:
+        with self._waiting_for_redis(purpose):
+            return await asyncio.get_running_loop().run_in_executor(self._thread, step, *arguments)

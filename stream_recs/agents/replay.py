@@ -1,38 +1,45 @@
 """Learns the topics up to their end, with no consumer group."""
 
+import time
 from collections.abc import Callable
 
-from aiokafka import TopicPartition
-
-from stream_recs.agents.feed import Feed, new_consumer
+from stream_recs.agents.feed import Assignment, Feed
+from stream_recs.agents.fetcher import Fetcher
 from stream_recs.agents.learner import Learner
 from stream_recs.errors import BadInput
-from stream_recs.kafka.client import explained
+from stream_recs.kafka.client import PATIENCE
 from stream_recs.kafka.topics import Topics, input_topics
 from stream_recs.metrics import WriterMetrics
 from stream_recs.recommender import Recommender
 
 
 async def replay(recs: Recommender, show_percent: Callable[[int], None]) -> None:
-    """It leaves offsets in Redis as a worker does, so it resumes if run again, and workers go on from its end."""
-    settings, names = recs.settings, input_topics(recs.settings)
-    async with Topics(settings) as topics:
-        counts = await topics.partition_counts(names)
-        if missing := [name for name in names if name not in counts]:
-            raise BadInput(f"Kafka at {settings.kafka} has no topic {', '.join(missing)}: check --namespace")
-        consumer, learner, read = new_consumer(settings), Learner(recs, WriterMetrics(recs, "replay")), 0
-        try:
-            async with explained(settings):
-                await consumer.start()
-            consumer.assign([TopicPartition(name, number) for name in names for number in range(counts[name])])
-            feed = Feed(consumer, topics, recs.store)
-            while True:
-                await learner.learn(fetch := await feed.next())
-                read += len(fetch.messages)
-                show_percent(100 * read // (read + fetch.lag or 1))
-                if not fetch.lag:
-                    break
-            while learner.has_upkeep:
-                await learner.refresh()
-        finally:
-            await consumer.stop()
+    """It leaves offsets in Redis as a worker does, so it resumes if run again, and workers go on from its end.
+
+    If a partition stays away, it learns the others and then raises.
+    """
+    async with Topics(recs.settings) as topics, Fetcher(topics) as fetcher:
+        assignment = await _all_partitions(topics)
+        feed, learner = Feed(fetcher, recs.store), Learner(recs, WriterMetrics(recs, "replay"))
+        read, read_at = 0, time.monotonic()
+        while True:
+            await learner.learn(fetch := await feed.next(assignment))
+            if fetch.messages:
+                read, read_at = read + len(fetch.messages), time.monotonic()
+            show_percent(100 * read // (read + fetch.lag + fetch.out_of_reach or 1))
+            is_done = fetch.is_stalled or not fetch.lag
+            if is_done and (not fetch.outage or time.monotonic() > read_at + PATIENCE):
+                break
+        while learner.has_upkeep:
+            await learner.refresh()
+        if fetch.outage:
+            raise fetch.outage
+
+
+async def _all_partitions(topics: Topics) -> Assignment:
+    states = await topics.describe(input_topics(topics.settings))
+    if denied := [name for name, state in states.items() if state.is_denied]:
+        raise topics.denial("Read", denied)
+    if missing := sorted(name for name, state in states.items() if state.error):
+        raise BadInput(f"Kafka at {topics.settings.kafka} has no topic {', '.join(missing)}: check --namespace")
+    return Assignment(frozenset((name, number) for name, state in states.items() for number in state.leaders))

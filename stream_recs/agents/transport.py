@@ -5,22 +5,29 @@ rebalances and the agent. This overrides private methods, which is why its versi
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
+import aiokafka
 import faust
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
 
 from stream_recs.agents.backlog import Fetch
-from stream_recs.agents.feed import new_consumer
+from stream_recs.agents.feed import Assignment
+from stream_recs.kafka.client import client_options
+from stream_recs.kafka.fetching import TopicPartition
+from stream_recs.kafka.patched import GroupMember
 from stream_recs.settings import Settings
 
 LEAVE_WITHIN = 3.0
+ANNOUNCE_WITHIN = 1.0
 
-Result = TypeVar("Result")
+
+def group_name(settings: Settings) -> str:
+    return settings.kafka_group or f"stream-recs.{settings.namespace}"
 
 
 class Delivery(NamedTuple):
@@ -42,9 +49,10 @@ class ConsumerThread(driver.AIOKafkaConsumerThread):
         app: Any = self.app
         settings: Settings = app.settings
         timeout_ms = int(settings.kafka_session_timeout * 1000)
-        return new_consumer(
-            settings,
-            group_id=settings.kafka_group or f"stream-recs.{settings.namespace}",
+        return GroupMember(
+            client_options(settings),
+            lambda error: self.parent_loop.call_soon_threadsafe(app.on_group_error, error),
+            group_id=group_name(settings),
             partition_assignment_strategy=[RoundRobinPartitionAssignor],  # spreads each topic over all workers
             session_timeout_ms=timeout_ms,
             request_timeout_ms=timeout_ms + 30_000,  # joining may take a whole session
@@ -61,14 +69,18 @@ class Consumer(driver.Consumer):
     def _new_consumer_thread(self) -> ConsumerThread:
         return ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
-    @property
-    def client(self) -> Any:
-        """aiokafka's consumer, to be used only through `on_its_thread`."""
-        return self._thread._ensure_consumer()
+    def current_assignment(self) -> Assignment:
+        return Assignment(frozenset(self.assignment()), self.app.rebalancing_count)
 
-    async def on_its_thread(self, work: Coroutine[Any, Any, Result]) -> Result:
-        """Unlike Faust's `call_thread`, this passes a cancellation on."""
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._thread.thread_loop))
+    async def announce(self, offsets: Mapping[TopicPartition, int]) -> bool:
+        """Commit offsets to Kafka, and say whether that worked. Only lag monitors read them."""
+        commit = self._thread._ensure_consumer().commit({aiokafka.TopicPartition(*tp): offsets[tp] for tp in offsets})
+        with suppress(aiokafka.errors.KafkaError, TimeoutError):
+            # Unlike Faust's `call_thread`, this passes a cancellation on.
+            on_its_thread = asyncio.run_coroutine_threadsafe(commit, self._thread.thread_loop)
+            await asyncio.wait_for(asyncio.wrap_future(on_its_thread), ANNOUNCE_WITHIN)
+            return True
+        return False
 
     async def perform_seek(self) -> None:
         """Faust would seek to Kafka's offsets after a rebalance. The feed seeks to those in Redis."""
@@ -104,8 +116,13 @@ class App(faust.App):
     class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc, valid-type]
         enable_kafka_producer = enable_web = False
 
-    def __init__(self, settings: Settings, next_fetch: Callable[[], Awaitable[Fetch | None]]) -> None:
-        self.settings, self.next_fetch = settings, next_fetch
+    def __init__(
+        self,
+        settings: Settings,
+        next_fetch: Callable[[], Awaitable[Fetch | None]],
+        on_group_error: Callable[[Exception], None],
+    ) -> None:
+        self.settings, self.next_fetch, self.on_group_error = settings, next_fetch, on_group_error
         super().__init__(
             "stream-recs",
             broker="kafka://unused",

@@ -4,6 +4,8 @@ import logging
 import os
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import NoReturn
 
 from stream_recs.kafka.client import last_complaint
@@ -13,13 +15,19 @@ log = logging.getLogger(__name__)
 TICK = 0.25
 REPEAT_WARNING_AFTER = 10.0
 STOP_WITHIN = 8.0  # seconds; Docker kills after 10
+SLOW_STEP = 1.0  # a step that has waited this long for Redis is the one to blame
+TROUBLE_LASTS = 5.0  # trouble that has not been reported again for this long is over
+
+WaitingForRedis = Callable[[str], AbstractContextManager[object]]
 
 
 class Watchdog:
     """Watches from a thread of its own. It may end the process at any moment, since every commit is atomic."""
 
-    def __init__(self, patience: float, kafka: str | None) -> None:
-        self._patience, self._kafka = patience, kafka
+    def __init__(self, patience: float, kafka: str | None, redis: str) -> None:
+        self._patience, self._kafka, self._redis = patience, kafka, redis
+        self._steps: list[tuple[float, str]] = []  # those that wait for Redis: since when, and to do what
+        self._troubled_at = 0.0
         self._stalled_for, self._trouble, self._warned_at = 0.0, "", 0.0
 
     def start(self) -> None:
@@ -34,7 +42,15 @@ class Watchdog:
         if not self._trouble or time.monotonic() > self._warned_at + REPEAT_WARNING_AFTER:
             log.warning("%s; trying again", reason)
             self._warned_at = time.monotonic()
-        self._trouble = str(reason)
+        self._trouble, self._troubled_at = str(reason), time.monotonic()
+
+    @contextmanager
+    def waiting_for_redis(self, purpose: str) -> Iterator[None]:
+        self._steps.append(step := (time.monotonic(), purpose))
+        try:
+            yield
+        finally:
+            self._steps.remove(step)
 
     def stopping(self) -> None:
         timer = threading.Timer(STOP_WITHIN, _end, ["a server did not answer in time for a clean stop"])
@@ -46,9 +62,16 @@ class Watchdog:
         while self._stalled_for < self._patience:
             time.sleep(TICK)
             self._stalled_for += TICK
-        complaint = last_complaint.text or "its group or a partition's leader is not answering, or else Redis hangs"
-        reason = self._trouble or f"waiting for Kafka at {self._kafka}: {complaint}"
-        _end(f"no progress for {self._patience:g} seconds (stall_timeout): {reason}")
+        _end(f"no progress for {self._patience:g} seconds (stall_timeout): {self._cause()}")
+
+    def _cause(self) -> str:
+        now = time.monotonic()
+        since, purpose = min(self._steps.copy(), default=(now, ""))
+        if now > since + SLOW_STEP:
+            return f"waiting for Redis at {self._redis} to {purpose}"
+        if self._trouble and now < self._troubled_at + TROUBLE_LASTS:
+            return self._trouble
+        return f"waiting for Kafka at {self._kafka}: {last_complaint.text or 'the consumer group has not formed'}"
 
 
 def _end(reason: str) -> NoReturn:

@@ -4,15 +4,20 @@ import asyncio
 import logging
 import signal
 from collections.abc import AsyncIterable, AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
+
+from aiokafka import errors
 
 from stream_recs.agents.backlog import Fetch
 from stream_recs.agents.feed import Feed
+from stream_recs.agents.fetcher import Fetcher
 from stream_recs.agents.learner import Learner
-from stream_recs.agents.transport import App, AsItIs, Delivery
+from stream_recs.agents.transport import App, AsItIs, Delivery, group_name
 from stream_recs.agents.watchdog import Watchdog
 from stream_recs.errors import Unavailable
-from stream_recs.kafka.producer import Producer
+from stream_recs.kafka.client import missing_right
+from stream_recs.kafka.dead_letters import DeadLetters
+from stream_recs.kafka.fetching import TopicPartition
 from stream_recs.kafka.topics import Topics, input_topics
 from stream_recs.metrics import WriterMetrics
 from stream_recs.recommender import Recommender
@@ -25,15 +30,17 @@ ANNOUNCE_EVERY = 2.0
 
 class Worker:
     def __init__(self, recs: Recommender, metrics: WriterMetrics) -> None:
-        self._recs, settings = recs, recs.settings
-        self._producer = Producer(settings)
-        self._learner = Learner(recs, metrics, self._producer.send_dead_letters)
-        self._watchdog = Watchdog(settings.stall_timeout, settings.kafka)
-        self._app = App(settings, self._next_fetch)
+        self._settings = settings = recs.settings
+        self._watchdog = Watchdog(settings.stall_timeout, settings.kafka, recs.store.address)
+        self._topics = Topics(settings)
+        self._fetcher, self._dead_letters = Fetcher(self._topics), DeadLetters(self._topics)
+        self._feed = Feed(self._fetcher, recs.store, self._watchdog.waiting_for_redis)
+        self._learner = Learner(recs, metrics, self._dead_letters.send, self._watchdog.waiting_for_redis)
+        self._app = App(settings, self._next_fetch, self._on_group_error)
         self._app.agent(self._app.topic(*input_topics(settings), schema=AsItIs(), acks=False))(self._learn)
         self._app.timer(ANNOUNCE_EVERY)(self._announce)
-        self._feed: Feed | None = None
-        self._connections = AsyncExitStack()  # those that live on the consumer's thread
+        self._has_joined = False
+        self._announced: dict[TopicPartition, int] = {}
         self._busy = asyncio.Lock()
         self._stopping = asyncio.Event()
         self._fatal: BaseException | None = None
@@ -42,13 +49,15 @@ class Worker:
         """Learn until SIGTERM or SIGINT. Raises if that can never work, and ends the process if it stalls."""
         for stop in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(stop, self._stopping.set)
-        async with self._producer:
-            self._watchdog.start()
-            faust = asyncio.create_task(self._run_faust())
-            await self._stopping.wait()
-            self._watchdog.stopping()
-            faust.cancel()
-            await self._finish()
+        async with self._topics:
+            await self._topics.create_missing("Read")
+            async with self._dead_letters, self._fetcher:
+                self._watchdog.start()
+                faust = asyncio.create_task(self._run_faust())
+                await self._stopping.wait()
+                self._watchdog.stopping()
+                faust.cancel()
+                await self._finish()
         if self._fatal:
             raise self._fatal
 
@@ -64,24 +73,38 @@ class Worker:
         """Messages for the agent, or None after a round of what is done while there are none."""
         if self._stopping.is_set():
             await asyncio.Future()
+        self._has_joined = True
         async with self._surviving():
-            fetch = await self._app.consumer.on_its_thread(self._read())
+            fetch = await self._feed.next(self._app.consumer.current_assignment(), wait=not self._learner.has_upkeep)
             if fetch.messages:
                 return fetch
             await self._learner.learn(fetch)
-            if not fetch.lag:
+            if fetch.is_stalled and fetch.outage:
+                self._watchdog.trouble(fetch.outage)
+            elif not (fetch.lag or self._app.rebalancing):
                 self._watchdog.progress()
         return None
 
-    async def _read(self) -> Fetch:
-        if self._feed is None:
-            topics = await self._connections.enter_async_context(Topics(self._recs.settings))
-            self._feed = Feed(self._app.consumer.client, topics, self._recs.store)
-        return await self._feed.next(wait=not self._learner.has_upkeep)
-
     async def _announce(self) -> None:
-        if self._feed:
-            await self._app.consumer.on_its_thread(self._feed.announce())
+        with suppress(Unavailable):
+            offsets = await self._feed.stored_offsets()
+            if offsets and offsets != self._announced and await self._app.consumer.announce(offsets):
+                self._announced = offsets
+
+    def _on_group_error(self, error: Exception) -> None:
+        kafka, group = f"Kafka at {self._settings.kafka}", group_name(self._settings)
+        if not isinstance(error, errors.GroupAuthorizationFailedError):
+            self._watchdog.trouble(Unavailable(f"{kafka} refused a request of group {group}: {error}"))
+            return
+        denial = Unavailable(f"{kafka} refused: {missing_right('Read', 'group', [group])}")
+        if self._has_joined:
+            self._watchdog.trouble(denial)
+        else:
+            self._fail(denial)
+
+    def _fail(self, error: BaseException) -> None:
+        self._fatal = self._fatal or error
+        self._stopping.set()
 
     @asynccontextmanager
     async def _surviving(self) -> AsyncIterator[None]:
@@ -90,29 +113,25 @@ class Worker:
             yield
         except Unavailable as error:
             self._watchdog.trouble(error)
-            with suppress(Unavailable):  # if only Kafka is away, what was learned still gets its lists
+            with suppress(Unavailable):  # a Redis that refuses commits may still take the lists and the heartbeat
                 await self._learner.refresh()
             await asyncio.sleep(RETRY_AFTER)
         except Exception as error:
-            self._fatal = self._fatal or error
-            self._stopping.set()
+            self._fail(error)
 
     async def _run_faust(self) -> None:
         async with self._surviving():
             log.info("joining the consumer group")
             await self._app.start()
             await self._app.wait_until_stopped()
-        self._fatal = self._fatal or Unavailable(f"the Kafka consumer has stopped: {self._app.crash_reason}")
-        self._stopping.set()
+        self._fail(Unavailable(f"the Kafka consumer has stopped: {self._app.crash_reason}"))
 
     async def _finish(self) -> None:
         """Let the batch in hand land, write its lists, and leave the group so that the others need not wait."""
         async with self._busy:
             with suppress(Unavailable):
-                if self._feed and not self._fatal:
+                if self._has_joined and not self._fatal:
                     await self._learner.refresh()
                     await self._announce()
-        if self._feed:
-            await self._app.consumer.on_its_thread(self._connections.aclose())
         await self._app.stop()
         log.info("stopped")

@@ -1,1 +1,1 @@
-"""Talking to Kafka: connecting, making the topics and producing to them."""
+"""Talking to Kafka: connecting, making the topics, producing to them and decoding what is fetched from them."""

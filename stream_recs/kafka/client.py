@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, Literal
 
 from aiokafka import errors
 from aiokafka.helpers import create_ssl_context
@@ -14,6 +14,8 @@ from stream_recs.errors import BadInput, Unavailable
 from stream_recs.settings import Settings
 
 PATIENCE = 15.0  # seconds; aiokafka by itself retries most requests for ever
+
+Operation = Literal["Read", "Write", "Create"]
 
 
 def client_options(settings: Settings) -> dict[str, Any]:
@@ -29,7 +31,7 @@ def client_options(settings: Settings) -> dict[str, Any]:
     return {
         "bootstrap_servers": servers,
         "client_id": "stream-recs",
-        "metadata_max_age_ms": 5000,  # how soon new partitions are noticed
+        "metadata_max_age_ms": 1000,  # how soon new partitions and new leaders are noticed
         "security_protocol": protocol,
         "ssl_context": _tls(settings) if protocol.endswith("SSL") else None,
         "sasl_mechanism": settings.kafka_sasl_mechanism,
@@ -67,6 +69,27 @@ logging.getLogger("aiokafka").addHandler(last_complaint)
 logging.getLogger("aiokafka").propagate = False  # it logs ten lines a second while a broker is away
 
 
+def missing_right(operation: Operation, resource: Literal["topic", "group"], names: Iterable[str]) -> str:
+    return f"the Kafka user lacks the right to {operation} {resource} {', '.join(sorted(names))}"
+
+
+def describe_error(error: Exception) -> str:
+    """Why a request to one broker failed."""
+    if isinstance(error, errors.KafkaConnectionError | errors.NodeNotReadyError | errors.RequestTimedOutError):
+        return "the broker does not answer"
+    return f"the broker says {error}"
+
+
+def describe_code(code: int, operation: Operation, topic: str) -> str:
+    """What the error code in a broker's reply says of a topic or a partition."""
+    error = errors.for_code(code)
+    if error is errors.TopicAuthorizationFailedError:
+        return missing_right(operation, "topic", [topic])
+    if error is errors.UnknownTopicOrPartitionError:
+        return "it does not exist"
+    return f"the broker says {error.message if error.errno == code else 'error'} ({code})"
+
+
 @asynccontextmanager
 async def explained(settings: Settings) -> AsyncIterator[None]:
     """Limit the wait for Kafka, and turn what aiokafka raises into an error that says what to do."""
@@ -81,5 +104,7 @@ async def explained(settings: Settings) -> AsyncIterator[None]:
         raise Unavailable(f"cannot reach {kafka} ({cause}): check that it runs, and the kafka settings") from error
     except errors.MessageSizeTooLargeError as error:
         raise BadInput(f"an event is larger than {kafka} accepts") from error
+    except errors.TopicAuthorizationFailedError as error:  # only a producer raises it
+        raise Unavailable(f"{kafka} refused: {missing_right('Write', 'topic', error.args)}") from error
     except errors.KafkaError as error:
         raise Unavailable(f"{kafka} refused a request: {error}") from error

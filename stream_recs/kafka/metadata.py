@@ -2,13 +2,47 @@
 
 from collections.abc import Iterable
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 
+from aiokafka import errors
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.metadata import MetadataRequest_v4
 from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16, Int32, Schema, TaggedFields
 
 NO_ID = "00" * 16
+NO_LEADER = -1
+
+
+class Leader(NamedTuple):
+    node: int
+    epoch: int | None  # it grows with each election
+    in_sync: frozenset[int]
+
+
+class TopicState(NamedTuple):
+    """A topic as one broker knows it. One that is deleted and made again gets another id."""
+
+    error: int
+    id: str | None  # None if there is an error
+    leaders: dict[int, Leader]  # by partition
+
+    @property
+    def is_denied(self) -> bool:
+        return errors.for_code(self.error) is errors.TopicAuthorizationFailedError
+
+
+def topic_states(reply: Any) -> dict[str, TopicState]:
+    return {
+        topic["topic"]: TopicState(
+            topic["error_code"],
+            None if topic["error_code"] else topic.get("id", NO_ID),
+            {
+                each["partition"]: Leader(each["leader"], each.get("leader_epoch"), frozenset(each["isr"]))
+                for each in topic["partitions"]
+            },
+        )
+        for topic in reply.to_object()["topics"]
+    }
 
 
 class _Uuid:
@@ -27,7 +61,7 @@ _PARTITIONS = CompactArray(
     ("leader", Int32),
     ("leader_epoch", Int32),
     ("replicas", _NODES),
-    ("in_sync", _NODES),
+    ("isr", _NODES),
     ("offline", _NODES),
     _TAGS,
 )
@@ -71,7 +105,7 @@ class DescribeTopics(Request[MetadataRequest_v4 | _RequestV10]):  # type: ignore
 
     API_KEY = 3
 
-    def __init__(self, topics: Iterable[str], auto_create: bool) -> None:
+    def __init__(self, topics: Iterable[str], auto_create: bool = False) -> None:
         self._topics, self._auto_create = list(topics), auto_create
 
     def build(self, version: Any) -> Any:

@@ -1,7 +1,7 @@
 """`stack` is on Apache Kafka and Redis. `any_stack` is on those, and also on librdkafka's mock broker and fakeredis."""
 
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import pytest
 from confluent_kafka import Producer
@@ -73,8 +73,30 @@ def own_redis(need, tmp_path):
 
 
 @pytest.fixture
-def chaos(broker, own_redis, namespace, tmp_path, chaos_log):
-    with Stack(tmp_path, kafka=broker.address, redis_url=own_redis.url, namespace=namespace, **SETTINGS) as stack:
-        chaos = Chaos(stack, own_redis, chaos_log)
-        yield chaos
-        chaos.stop()
+def cluster(new_broker):
+    """Three brokers for one test alone, so it may leave them in any state."""
+    with kafka.Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def chaos_on(own_redis, namespace, tmp_path, chaos_log):
+    with ExitStack() as cleanup:
+
+        def chaos_on(address):
+            settings = {"kafka": address, "redis_url": own_redis.url, "namespace": namespace} | SETTINGS
+            chaos = Chaos(cleanup.enter_context(Stack(tmp_path, **settings)), own_redis, chaos_log)
+            cleanup.callback(chaos.stop)
+            return chaos
+
+        yield chaos_on
+
+
+@pytest.fixture
+def chaos(broker, chaos_on):
+    return chaos_on(broker.address)
+
+
+@pytest.fixture
+def cluster_chaos(cluster, chaos_on):
+    return chaos_on(cluster.address)

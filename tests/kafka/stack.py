@@ -5,13 +5,16 @@ import os
 import signal
 import subprocess
 import sys
+import time
+import urllib.request
 from functools import cached_property
 
 from confluent_kafka import Consumer, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
 from stream_recs import Recommender
 from stream_recs.store import heartbeats
+from stream_recs.store.server import free_port
 
 from .servers import wait_until
 
@@ -82,6 +85,16 @@ class Stack:
     def worker(self, **settings):
         return self.start("worker", **settings)
 
+    def serve(self, **settings):
+        """Start `serve`, and return a function that posts events to it."""
+        self.start("serve", port=(port := free_port()), **settings).says("Ready")
+
+        def post(events):
+            url, headers = f"http://127.0.0.1:{port}/v1/events", {"Content-Type": "application/json"}
+            return json.load(urllib.request.urlopen(urllib.request.Request(url, json.dumps(events).encode(), headers)))
+
+        return post
+
     def producer(self, **options):
         defaults = {"bootstrap.servers": self.settings["kafka"], "enable.idempotence": True, "log_level": 0}
         return Producer(defaults | options)
@@ -89,6 +102,12 @@ class Stack:
     def create_topic(self, role, partitions=3, **config):
         self.admin.create_topics([NewTopic(self.topic(role), partitions, config=config)])[self.topic(role)].result()
         wait_until(lambda: self.topic(role) in self.admin.list_topics().topics, "the topic exists")
+
+    def configure_topic(self, role, name, value):
+        entry = ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
+        topic = ConfigResource("topic", self.topic(role), incremental_configs=[entry])
+        self.admin.incremental_alter_configs([topic])[topic].result()
+        wait_until(lambda: self.admin.describe_configs([topic])[topic].result()[name].value == str(value), "it is set")
 
     def delete_before(self, role, offset):
         """Move the start of partition 0, as retention does."""
@@ -124,15 +143,18 @@ class Stack:
         stats = self.recs.stats()
         assert (stats.events, stats.rejected) == (events, rejected)
 
+    def lag(self, worker):
+        """What the worker reports in a heartbeat from now on."""
+
+        def fresh_beats():
+            beats = heartbeats.current(self.recs.store).items()
+            return [beat for name, beat in beats if name.endswith(f":{worker.process.pid}") and beat["at"] > since]
+
+        since = time.time() + 0.5
+        return wait_until(fresh_beats, "the worker reports")[0]["lag"]
+
     def caught_up(self, worker):
-        """Wait for a heartbeat from now on that shows no lag."""
-
-        def beat():
-            beats = heartbeats.current(self.recs.store)
-            return next((beats[name] for name in beats if name.endswith(f":{worker.process.pid}")), {"at": 0})
-
-        before = beat()["at"]
-        wait_until(lambda: (latest := beat())["at"] > before + 1 and latest["lag"] == 0, "the worker has no lag")
+        wait_until(lambda: self.lag(worker) == 0, "the worker has no lag")
 
 
 def clicks(count, prefix="u"):

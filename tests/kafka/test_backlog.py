@@ -1,7 +1,5 @@
 """The order in which a backlog is learned."""
 
-from types import SimpleNamespace
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -10,13 +8,13 @@ from stream_recs.agents.backlog import Partition, take_fetch
 
 def drain(logs, chunk):
     """Read each partition's record times `chunk` at a time, as the feed does, and return the messages as taken."""
-    partitions = [Partition("t", number, f"t:{number}", None, 0, len(log)) for number, log in enumerate(logs)]
+    partitions = [Partition("t", "id", number, end=len(log), is_answered=True) for number, log in enumerate(logs)]
     taken = []
     while any(partition.lag for partition in partitions):
         for partition, log in zip(partitions, logs, strict=True):
             if not partition.waiting:
                 offsets = range(partition.read_to, min(partition.read_to + chunk, len(log)))
-                partition.add([SimpleNamespace(offset=k, timestamp=log[k], value=b"") for k in offsets], offsets.stop)
+                partition.add([(offset, log[offset], b"") for offset in offsets], offsets.stop)
         fetch = take_fetch(partitions)
         assert fetch.messages
         taken += fetch.messages

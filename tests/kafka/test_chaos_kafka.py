@@ -6,6 +6,7 @@ import pytest
 from confluent_kafka.admin import NewPartitions
 
 from .chaos import LONG
+from .gate import Gate
 from .servers import wait_until
 from .stack import clicks
 
@@ -96,3 +97,49 @@ def test_a_worker_that_loses_kafka_says_why_and_exits_and_sigterm_does_not_hang(
 def test_a_worker_whose_group_refuses_it_says_why_and_exits(stack):
     log = stack.run("worker", kafka_session_timeout=0.5, stall_timeout=5, exit_code=1)
     assert "InvalidSessionTimeout" in log.splitlines()[-1]
+
+
+def test_a_commit_by_another_writer_while_a_worker_finds_its_place_counts_once(stack, own_redis):
+    stack.settings["redis_url"] = own_redis.url
+    stack.create_topic("clicks", 1)
+    stack.send("clicks", clicks(60))
+    stack.worker(kafka_group="another")
+    stack.learned(60)
+    with Gate(own_redis.port, holds=b":offsets\r\n") as gate:
+        late = stack.worker(redis_url=gate.url)
+        wait_until(gate.reached.is_set, "it asks Redis for the offsets")
+        stack.send("clicks", clicks(5, "v"))
+        stack.learned(65)
+        gate.opened.set()
+        stack.caught_up(late.joined())
+        stack.learned(65)
+        assert "ERROR" not in late.log
+
+
+def test_a_partition_that_has_lost_its_end_is_reported_and_read_on_from_there(stack, broker):
+    stack.create_topic("clicks", 1)
+    stack.send("clicks", clicks(30))
+    segment = next(broker.folder.glob(f"data/{stack.topic('clicks')}-0/*.log"))
+    before = segment.read_bytes()
+    stack.send("clicks", clicks(30, "v"))
+    worker = stack.worker()
+    stack.learned(60)
+    broker.kill()
+    segment.write_bytes(before)
+    broker.start()
+    worker.says(f"{stack.topic('clicks')}/0 ends at 30, before the stored offset 60: reading on from 30")
+    stack.send("clicks", clicks(9, "w"))
+    stack.learned(69)
+
+
+def test_a_worker_that_waits_for_redis_blames_redis(stack, own_redis):
+    stack.settings |= {"redis_url": own_redis.url, "stall_timeout": 6}
+    with Gate(own_redis.port, b":offsets\r\n") as reading, Gate(own_redis.port, b"some-user") as committing:
+        workers = {gate: stack.worker(redis_url=gate.url, kafka_group=gate.address) for gate in (reading, committing)}
+        workers[committing].joined()
+        stack.send("clicks", [{"user": "some-user", "item": "x"}])
+        for gate, worker in workers.items():
+            assert worker.exit_code() == 1
+            last_words = worker.log.splitlines()[-1]
+            assert f"Redis at {gate.address}" in last_words
+            assert "Kafka" not in last_words

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-import signal
+import tracemalloc
 
 import pytest
 
@@ -65,18 +65,43 @@ def test_an_event_too_large_for_the_broker_is_refused(stack):
             send(stack.settings, [*clicks(others), {"user": "a", "item": "x", "note": "x" * 2_000_000}])
 
 
+def test_an_event_that_the_topic_refuses_does_not_fail_the_next_send(stack):
+    async def one_after_another():
+        async with Producer(Settings(**stack.settings)) as producer:
+            await producer.send(clicks(1))
+            with pytest.raises(BadInput, match="larger than Kafka"):
+                await producer.send([{"user": "u0", "item": "x", "note": "x" * 5000}])
+            await producer.send(clicks(1))
+
+    stack.create_topic("clicks", 1, **{"max.message.bytes": "2000"})
+    asyncio.run(one_after_another())
+    assert [json.loads(message.value()) for message in stack.read("clicks", 2)] == clicks(1) * 2
+
+
+def test_a_large_send_is_not_held_in_memory_whole(stack):
+    note = "x" * 100_000
+    tracemalloc.start()
+    try:
+        send(stack.settings, [{"user": f"u{number}", "item": "x", "note": note} for number in range(1000)])
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 50 << 20
+    assert len(stack.read("clicks", 1000)) == 1000
+
+
 def test_a_send_is_not_acknowledged_while_the_broker_hangs_and_works_again_after(stack, broker, monkeypatch):
     async def through_an_outage():
         async with Producer(Settings(**stack.settings)) as producer:
             await producer.send(clicks(1, "before"))
-            broker.process.send_signal(signal.SIGSTOP)
+            broker.freeze()
             try:
                 with monkeypatch.context() as patch:
                     patch.setattr("stream_recs.kafka.client.PATIENCE", 1)
                     with pytest.raises(Unavailable, match="did not answer"):
                         await producer.send(clicks(1, "before"))
             finally:
-                broker.process.send_signal(signal.SIGCONT)
+                broker.thaw()
             await producer.send(clicks(1, "before"))
 
     asyncio.run(through_an_outage())

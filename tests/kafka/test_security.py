@@ -1,19 +1,23 @@
-"""Kafka behind SASL and TLS, and Redis behind a password and TLS."""
+"""Kafka behind SASL, TLS and ACLs, and Redis behind a password and TLS."""
 
+import json
 import shutil
 import subprocess
 import urllib.request
 from importlib.resources import files
 
 import pytest
+from confluent_kafka import admin
 from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
 
 from stream_recs.store.server import find_server, free_port, run_server
 
-from .stack import Stack
+from .servers import wait_until
+from .stack import Stack, clicks
 
 KAFKA_PASSWORD, REDIS_PASSWORD = "kafka-s3cret", "redis-s3cret"
 CRITICS = files("stream_recs") / "critics.csv"
+INPUTS = ("clicks", "items", "ratings")
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +34,7 @@ def tls(need, tmp_path_factory):
 @pytest.fixture(scope="module")
 def secured_broker(new_broker, tls):
     modules, listener = "org.apache.kafka.common.security", "listener.name.sasl_ssl"
+    users = " ".join(f'user_{name}="{KAFKA_PASSWORD}"' for name in ("me", "limited"))
     properties = {
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": tls / "both.pem",
@@ -37,7 +42,9 @@ def secured_broker(new_broker, tls):
         "ssl.truststore.location": tls / "cert.pem",
         "ssl.client.auth": "required",  # on the SSL listener only
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
-        f"{listener}.plain.sasl.jaas.config": f'{modules}.plain.PlainLoginModule required user_me="{KAFKA_PASSWORD}";',
+        f"{listener}.plain.sasl.jaas.config": f"{modules}.plain.PlainLoginModule required {users};",
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": "User:ANONYMOUS;User:me;User:CN=test",
         f"{listener}.scram-sha-512.sasl.jaas.config": f"{modules}.scram.ScramLoginModule required;",
     }
     with new_broker(properties, listeners=("SASL_SSL", "SSL")) as broker:
@@ -92,3 +99,96 @@ def test_wrong_credentials_get_one_line_that_names_the_cause_and_no_secret(stack
         (line,) = stack.run("worker", exit_code=1, **wrong).splitlines()
         assert cause in line
         assert "s3cret" not in line
+
+
+class Operator(Stack):
+    """The same namespace as a superuser sees it, who sets the rights of the user `limited`."""
+
+    def allow(self, *rights):
+        """Exactly these, each an operation, a kind of resource and its name."""
+        user = ("User:limited", "*")
+        allow, any_right = admin.AclPermissionType.ALLOW, admin.AclOperation.ANY
+        everything = admin.AclBindingFilter("ANY", None, "ANY", *user, any_right, allow)
+        wanted = {admin.AclBinding(kind, name, "LITERAL", *user, operation, allow) for operation, kind, name in rights}
+
+        def granted():
+            return set(self.admin.describe_acls(everything).result())
+
+        for old in granted() - wanted:
+            parts = (old.restype, old.name, "LITERAL", *user, old.operation, allow)
+            self.admin.delete_acls([admin.AclBindingFilter(*parts)])
+        if wanted:
+            self.admin.create_acls(list(wanted))
+        wait_until(lambda: granted() == wanted, "the rights are set")
+
+    def on_topics(self, operation, *roles):
+        return [(operation, "topic", self.topic(role)) for role in roles]
+
+    def create_topics(self):
+        for role in (*INPUTS, "dead-letters"):
+            self.create_topic(role, 1)
+
+
+@pytest.fixture
+def operator(stack, secured_broker, tmp_path):
+    stack.settings["kafka_username"] = "limited"
+    with Operator(tmp_path, kafka=secured_broker.address, namespace=stack.namespace) as operator:
+        yield operator
+
+
+def lacks(right):
+    return "lacks the right to {} {} {}".format(*right)
+
+
+def test_a_worker_needs_only_the_documented_rights_and_names_each_that_it_lacks(stack, operator):
+    operator.create_topics()
+    reads, (write,) = operator.on_topics("Read", *INPUTS), operator.on_topics("Write", "dead-letters")
+    group = ("Read", "group", f"stream-recs.{stack.namespace}")
+    operator.allow(*reads, write)
+    assert lacks(group) in stack.run("worker", exit_code=1).splitlines()[-1]
+
+    operator.allow(reads[0], *operator.on_topics("Describe", "items"), group)
+    worker = stack.worker()
+    operator.send("clicks", [b"bad", *clicks(3)])
+    operator.send("items", clicks(3, "v"))
+    operator.send("ratings", clicks(3, "w"))
+    stack.learned(3, rejected=1)
+    for right in (*reads[1:], write):
+        worker.says(lacks(right))
+    assert stack.lag(worker) > 0
+    assert "create" not in worker.log
+
+    operator.allow(*reads, write, group)
+    stack.learned(9, rejected=1)
+    stack.caught_up(worker)
+    assert operator.read("dead-letters", 1)[0].value() == b"bad"
+
+    operator.allow(*reads[1:], write)  # and now from under a worker that is running
+    worker.says(lacks(reads[0])).says(lacks(group))
+    operator.allow(*reads, write, group)
+    operator.send("clicks", clicks(3, "x"))
+    stack.learned(12, rejected=1)
+
+
+def test_publish_and_replay_need_only_the_documented_rights_and_name_each_that_they_lack(stack, operator):
+    events = [{"kind": "item", "item": "x"}, {"user": "a", "item": "x"}, {"user": "a", "item": "x", "rating": 3}]
+    (stack.folder / "log.jsonl").write_text("".join(f"{json.dumps(event)}\n" for event in events) + '{"user": \n')
+    writes, reads = operator.on_topics("Write", *INPUTS, "dead-letters"), operator.on_topics("Read", *INPUTS)
+    operator.allow(*writes)
+    (line,) = stack.run("publish", "log.jsonl", exit_code=1).splitlines()
+    assert lacks(("Create", "topic", stack.topic("clicks"))) in line
+
+    operator.create_topics()
+    assert "lacks" not in stack.run("publish", "log.jsonl")
+    assert len(operator.read("dead-letters", 1)) == 1
+    operator.allow(*reads[1:])
+    assert lacks(reads[0]) in stack.run("replay", "new", exit_code=1).splitlines()[-1]
+    operator.allow(*reads)
+    assert "holds 2 events" in stack.run("replay", "new")
+
+    for write in writes:
+        operator.allow(*{*writes} - {write})
+        assert lacks(write) in stack.run("publish", "log.jsonl", exit_code=int(write != writes[-1]))
+    operator.allow()
+    (line,) = stack.run("publish", "log.jsonl", exit_code=1).splitlines()
+    assert lacks(writes[0]) in line

@@ -17,6 +17,15 @@ from .stack import clicks
 
 CRITICS = files("stream_recs") / "critics.csv"
 
+# aiokafka leaves its group after 300 seconds without a poll. This runs the clock for that 200 times as fast.
+FAST_POLL_CLOCK = """
+import time, types
+from aiokafka.consumer import subscription_state
+from stream_recs.cli import main
+subscription_state.time = types.SimpleNamespace(monotonic=lambda: 200 * time.monotonic())
+main()
+"""
+
 
 def test_known_answers_come_out_through_kafka(any_stack):
     any_stack.settings["shrink"] = 0
@@ -139,15 +148,35 @@ def test_workers_share_each_topic_evenly(stack):
     assert stack.run("status").count("writer    worker@") == 3
 
 
-def test_a_worker_with_no_partition_stands_by_and_takes_over(stack):
+def test_a_worker_with_no_partition_stands_by_for_any_time_and_takes_over(stack):
     one_topic = dict.fromkeys(["ratings_topic", "items_topic"], stack.topic("clicks"))
-    workers = [stack.worker(partitions=1, **one_topic) for _ in range(2)]
+    workers = [stack.start("worker", launcher=["-c", FAST_POLL_CLOCK], partitions=1, **one_topic) for _ in range(2)]
     spare = wait_until(lambda: next((w for w in workers if "reading 0 part" in w.log), None), "one has no partition")
-    stack.caught_up(spare)
+    for _ in range(3):  # each takes a heartbeat, and so minutes by that clock
+        stack.caught_up(spare)
     workers.remove(spare)
     assert workers[0].joined().stop() == 0
     stack.send("clicks", clicks(30))
     stack.learned(30)
+
+
+def test_a_worker_that_was_long_without_redis_or_suspended_goes_on(stack, own_redis):
+    stack.settings["redis_url"] = own_redis.url
+    worker = stack.start("worker", launcher=["-c", FAST_POLL_CLOCK]).joined()
+    own_redis.kill()
+    worker.says("trying again")
+    time.sleep(2)
+    own_redis.start()
+    stack.send("clicks", clicks(30))
+    stack.learned(30)
+
+    worker.process.send_signal(signal.SIGSTOP)
+    group = f"stream-recs.{stack.namespace}"
+    wait_until(lambda: not stack.admin.describe_consumer_groups([group])[group].result().members, "it is put out")
+    worker.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: stack.admin.describe_consumer_groups([group])[group].result().members, "it is in again")
+    stack.send("clicks", clicks(30, "v"))
+    stack.learned(60)
 
 
 def test_messages_larger_than_a_fetch_or_than_the_limit_stop_nothing(stack):
