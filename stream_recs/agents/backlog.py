@@ -113,7 +113,7 @@ class Partition:
 
     def decode(self, batches: Batches, max_bytes: int) -> None:
         self.add(batches.read(max_bytes), batches.position)
-        self.fetched = None if batches.is_done else batches
+        self.fetched, self._emptied_at = None if batches.is_done else batches, time.monotonic()
         if batches.damage:
             self.damaged(batches.damage)
 

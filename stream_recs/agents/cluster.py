@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from stream_recs.agents.backlog import Partition
 from stream_recs.errors import Unavailable
+from stream_recs.kafka.client import missing_right
 from stream_recs.kafka.metadata import NO_LEADER, Leader, TopicState
 from stream_recs.kafka.topics import Topics, input_topics
 
@@ -16,19 +17,29 @@ class ClusterView:
         self.failure: Unavailable | None = None  # why the latest refresh failed
 
     @property
-    def denied(self) -> list[str]:
-        return [name for name, state in self._states.items() if state.is_denied]
+    def denied(self) -> set[str]:
+        return {name for name, state in self._states.items() if state.is_denied}
 
     @property
     def is_known(self) -> bool:
         return {*self.ids, *self.denied} == {*self.names}
+
+    @property
+    def unreadable(self) -> dict[str, str]:
+        """The topics of which no partition can be read, each with the cause."""
+        unknown = dict.fromkeys({*self.names} - self.ids.keys(), "too few brokers answer and agree on the topic")
+        return unknown | {name: missing_right("Read", "topic", [name]) for name in self.denied}
 
     def leader_of(self, partition: Partition) -> int | None:
         leader = _leader(self._states, partition)
         return None if leader is None or leader.node == NO_LEADER else leader.node
 
     async def refresh(self) -> None:
-        """Leaders are taken from any broker, since a wrong one refuses the fetch. Ids are taken when all agree."""
+        """Leaders are taken from any broker, since a wrong one refuses the fetch.
+
+        A topic's id is taken only when most brokers answer and all that do agree, or a topic that is gone would be
+        taken for a new one.
+        """
         try:
             self._states, self.failure = await self._topics.describe(self.names), None
         except Unavailable as error:
@@ -37,8 +48,9 @@ class ClusterView:
         visible = {name: state.id for name, state in self._states.items() if not state.is_denied}
         if changed := dict(visible.items() - self.ids.items()):
             answers = (await self._topics.describe_everywhere(changed)).values()
-            agreed = {name: id for name, id in changed.items() if all(states[name].id == id for states in answers)}
-            self.ids = self.ids | agreed
+            if 2 * len(answers) > len(self._topics.nodes):
+                agreed = {name: id for name, id in changed.items() if all(states[name].id == id for states in answers)}
+                self.ids = self.ids | agreed
 
     async def still_led(self, node: int, partitions: list[Partition], then: dict[str, TopicState]) -> list[Partition]:
         """Those that `node` has led ever since it described them as `then`.

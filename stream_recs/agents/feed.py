@@ -16,7 +16,6 @@ from stream_recs.agents.fetcher import Fetcher
 from stream_recs.agents.outages import Outages, in_words
 from stream_recs.agents.watchdog import WaitingForRedis
 from stream_recs.errors import Unavailable
-from stream_recs.kafka.client import missing_right
 from stream_recs.kafka.fetching import TopicPartition
 from stream_recs.store import progress
 from stream_recs.store.connection import Store
@@ -50,6 +49,7 @@ class Feed:
         await self._read_until(lambda: any(partition.waiting for partition in partitions), IDLE_WAIT * wait)
         await self._read_until(lambda: not any(partition.straggles for partition in partitions), float("inf"))
         fetch = take_fetch(partitions)
+        fetch.lag += self._cluster.ids != self._ids  # a topic has appeared meanwhile
         self._note_outages(fetch)
         return fetch
 
@@ -99,23 +99,20 @@ class Feed:
         log.info("reading %d partitions from the offsets in Redis; %s messages wait", len(partitions), f"{lag:,}")
 
     def _note_outages(self, fetch: Fetch) -> None:
-        partitions, cluster = self._fetcher.partitions, self._cluster
-        away = {str(partition): partition.outage for partition in partitions if partition.outage}
-        # The group assigns no partitions of a topic that the user may not even see.
-        away |= {topic: missing_right("Read", "topic", [topic]) for topic in cluster.denied}
-        fetch.out_of_reach += len(cluster.denied)
-        fetch.lag += not cluster.is_known  # a topic is not read until the brokers agree on its id
-        readable = [str(partition) for partition in partitions if partition.is_answered and not partition.outage]
-        self._outages.report(away, [*readable, *cluster.ids.keys() - away.keys()])
+        partitions, cluster, topics_away = self._fetcher.partitions, self._cluster, self._cluster.unreadable
+        away = {str(partition): partition.outage for partition in partitions if partition.outage} | topics_away
+        answered = {*cluster.ids, *(str(partition) for partition in partitions if partition.is_answered)}
+        self._outages.report(away, readable=answered - away.keys())
 
-        if away:
-            fetch.outage = Unavailable(f"Kafka at {self._store.settings.kafka}: {'; '.join(in_words(away))}")
+        fetch.out_of_reach += len(topics_away)
         if partitions:
             fetch.is_stalled = all(partition.outage for partition in partitions)
         else:
-            fetch.is_stalled = bool(cluster.failure) or len(cluster.denied) == len(cluster.names)
-        if fetch.is_stalled:
-            fetch.outage = cluster.failure or fetch.outage
+            fetch.is_stalled = bool(cluster.failure) or len(topics_away) == len(cluster.names)
+        if fetch.is_stalled and cluster.failure:
+            fetch.outage = cluster.failure
+        elif away:
+            fetch.outage = Unavailable(f"Kafka at {self._store.settings.kafka}: {'; '.join(in_words(away))}")
 
     async def _stored(self, sources: list[str] | None) -> dict[str, int]:
         with self._waiting_for_redis("read the offsets"):

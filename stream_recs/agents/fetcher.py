@@ -12,7 +12,7 @@ from aiokafka import errors
 
 from stream_recs.agents.backlog import Partition
 from stream_recs.agents.cluster import ClusterView
-from stream_recs.kafka.client import describe_code, describe_error, missing_right
+from stream_recs.kafka.client import describe_code, describe_error
 from stream_recs.kafka.fetching import Fetched, fetch, offset_ranges
 from stream_recs.kafka.metadata import NO_ID, TopicState
 from stream_recs.kafka.records import Batches, has_whole_batch
@@ -69,10 +69,8 @@ class Fetcher:
                 continue
             if (node := self.cluster.leader_of(partition)) is not None:
                 by_leader[node].append(partition)
-            elif partition.topic in self.cluster.denied:
-                partition.trouble = missing_right("Read", "topic", [partition.topic])
             else:
-                partition.trouble = "there is no leader"
+                partition.trouble = self.cluster.unreadable.get(partition.topic, "there is no leader")
         for node in by_leader.keys() - self._busy:
             self._busy.add(node)
             self._spawn(self._fetch_from(node, by_leader[node]))
@@ -120,7 +118,7 @@ class Fetcher:
                 elif reply.error:
                     partition.fail(describe_code(reply.error, "Read", partition.topic), TICK)
                 elif reply.data and not before[partition.topic].id == after[partition.topic].id == partition.topic_id:
-                    partition.fail("its leader has another topic of that name", 0)
+                    partition.fail("its leader has another topic of that name", TICK)
                 else:
                     _accept(partition, reply, is_first=partition is partitions[0])
             if out_of_range:

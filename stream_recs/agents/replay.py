@@ -27,8 +27,7 @@ async def replay(recs: Recommender, show_percent: Callable[[int], None]) -> None
             if fetch.messages:
                 read, read_at = read + len(fetch.messages), time.monotonic()
             show_percent(100 * read // (read + fetch.lag + fetch.out_of_reach or 1))
-            is_done = fetch.is_stalled or not fetch.lag
-            if is_done and (not fetch.outage or time.monotonic() > read_at + PATIENCE):
+            if not fetch.lag and (not fetch.outage or time.monotonic() > read_at + PATIENCE):
                 break
         while learner.has_upkeep:
             await learner.refresh()

@@ -74,9 +74,11 @@ class DeadLetters:
         while not (condition() or self._trouble):
             self._moved.clear()
             try:
-                await asyncio.wait_for(self._moved.wait(), HOLD_UP_AT_MOST)
+                async with asyncio.timeout(HOLD_UP_AT_MOST):
+                    await self._moved.wait()
             except TimeoutError:
-                self._note_trouble("the broker does not answer")
+                if not condition():
+                    self._note_trouble("the broker does not answer")
         return condition()
 
     async def _send_queued(self) -> None:

@@ -51,25 +51,29 @@ class Batches:
     def __init__(self, data: bytes, aborted: Iterable[tuple[int, int]], position: int) -> None:
         """`aborted` has the producer and the first offset of each aborted transaction."""
         self.size, self.position = len(data), position
-        self.is_mid_batch = self.is_done = False
+        self.is_done = False
         self.damage = ""  # why it ended early
-        self._pieces = _committed(memoryview(data), aborted)
+        self._batches = _committed(memoryview(data), aborted)
+        self._open: Iterator[Piece] | None = None  # it holds a decompressor and its output
+
+    @property
+    def is_mid_batch(self) -> bool:
+        return self._open is not None
 
     def read(self, max_bytes: int) -> list[Record]:
         """The next records: about `max_bytes` of them, and at most one piece more."""
         found: list[Record] = []
         try:
-            for records, size, next_offset, ends_batch in self._pieces:
+            while max_bytes > 0 and (pieces := self._open or next(self._batches, None)):
+                records, size, next_offset, ends_batch = next(pieces)
                 max_bytes -= size + RECORD_OVERHEAD * len(records)
                 if records and records[0][0] < self.position:  # a fetch starts at the start of a batch
                     records = [record for record in records if record[0] >= self.position]
                 found += records
-                self.position, self.is_mid_batch = max(next_offset, self.position), not ends_batch
-                if max_bytes <= 0:
-                    return found
+                self.position, self._open = max(next_offset, self.position), None if ends_batch else pieces
         except (ValueError, KeyError, struct.error, KafkaError, *compression.ERRORS) as error:
             self.damage = f"the batch at offset {self.position} is corrupt ({error})"
-        self.is_done = True
+        self.is_done = max_bytes > 0
         return found
 
 
@@ -82,7 +86,8 @@ def _batch_size(data: bytes | memoryview) -> int:
     return LENGTH_ENDS + int.from_bytes(data[8:LENGTH_ENDS])
 
 
-def _committed(data: memoryview, aborted: Iterable[tuple[int, int]]) -> Iterator[Piece]:
+def _committed(data: memoryview, aborted: Iterable[tuple[int, int]]) -> Iterator[Iterator[Piece]]:
+    """The pieces of each batch. One that is to be passed over has a single piece, with no records."""
     upcoming = sorted(((offset, producer) for producer, offset in aborted), reverse=True)
     aborting = set()
     while MAGIC_AT < (size := _batch_size(data)) <= len(data):
@@ -98,11 +103,11 @@ def _committed(data: memoryview, aborted: Iterable[tuple[int, int]]) -> Iterator
             aborting.add(upcoming.pop()[1])
         if header.attributes & CONTROL:  # it ends its producer's transaction, even if compaction has emptied it
             aborting.discard(header.producer)
-            yield Piece([], 0, next_offset, True)
-        elif not header.records or (header.attributes & TRANSACTIONAL and header.producer in aborting):
-            yield Piece([], 0, next_offset, True)
+        is_aborted = header.attributes & TRANSACTIONAL and header.producer in aborting
+        if header.attributes & CONTROL or is_aborted or header.records <= 0:
+            yield iter([Piece([], 0, next_offset, True)])
         else:
-            yield from _pieces(header, batch[HEADER.size :], next_offset)
+            yield _pieces(header, batch[HEADER.size :], next_offset)
 
 
 def _pieces(header: Header, body: memoryview, next_offset: int) -> Iterator[Piece]:
@@ -157,10 +162,10 @@ def _parse(header: Header, data: bytes, stop: int, limit: int) -> tuple[list[Rec
     return records, at
 
 
-def _legacy(data: memoryview) -> Piece:
+def _legacy(data: memoryview) -> Iterator[Piece]:
     """The formats from before Kafka 0.11, which aiokafka decodes whole."""
     batch = MemoryRecords(bytes(data)).next_batch()
     if not batch.validate_crc():
         raise ValueError("wrong checksum")
     records = [(record.offset, record.timestamp or -1, record.value) for record in batch]
-    return Piece(records, sum(len(value or b"") for _, _, value in records), int.from_bytes(data[:8]) + 1, True)
+    yield Piece(records, sum(len(value or b"") for _, _, value in records), int.from_bytes(data[:8]) + 1, True)

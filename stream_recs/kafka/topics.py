@@ -38,6 +38,11 @@ class Topics:
     async def __aexit__(self, *_: object) -> None:
         await self.client.close()
 
+    @property
+    def nodes(self) -> list[int]:
+        """The brokers that the cluster counts as running."""
+        return [broker.nodeId for broker in self.client.cluster.brokers()]
+
     async def describe(self, names: Iterable[str], auto_create: bool = False) -> dict[str, TopicState]:
         """As the first broker to answer knows them."""
         async with explained(self.settings):
@@ -55,7 +60,7 @@ class Topics:
             with suppress(errors.KafkaError, TimeoutError):
                 answers[node] = await asyncio.wait_for(self.describe_at(node, names), ALL_ANSWER_WITHIN)
 
-        await asyncio.gather(*(ask(broker.nodeId) for broker in self.client.cluster.brokers()))
+        await asyncio.gather(*map(ask, self.nodes))
         return answers
 
     def denial(self, operation: Operation, names: Iterable[str]) -> Unavailable:

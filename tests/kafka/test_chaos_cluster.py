@@ -117,31 +117,36 @@ def test_a_partition_goes_offline_under_traffic(cluster_chaos, cluster):
 
 
 @long_only
-def test_a_stale_leader_moves_no_offset_back(stack, cluster):
-    """A broker sleeps while a partition grows and a topic is made again. It wakes when no other can correct it."""
-    stale, *others = cluster.brokers
-    for role in ("clicks", "ratings", "items"):
-        stack.create_topic(role, 1)
+def test_a_stale_broker_moves_no_offset_back_and_brings_no_deleted_topic_back(stack, cluster):
+    """It sleeps while a partition grows and a topic is made again, and wakes when no other broker can correct it."""
+    (stale, *others), items = cluster.brokers, stack.topic("items")
+    assert stack.worker(partitions=1).joined().stop() == 0  # a group's first use needs all three brokers
+    for role in ("clicks", "items"):
         cluster.place(stack.topic(role), 0, [stale])
         cluster.place(stack.topic(role), 0, cluster.brokers)
         stack.send(role, clicks(30, role))
+    cluster.wait_until_in_sync()
     stale.freeze()
     wait_until_fenced(cluster, stale)
     with Stack(stack.folder, **stack.settings | {"kafka": others[0].address}) as healthy:
-        healthy.admin.delete_topics([stack.topic("items")])[stack.topic("items")].result()
-        healthy.admin.create_topics([NewTopic(stack.topic("items"), 1, 2)])[stack.topic("items")].result()
+        healthy.admin.delete_topics([items])[items].result()
+        healthy.admin.create_topics([NewTopic(items, 1, 2)])[items].result()
         healthy.send("items", clicks(9, "again"))
         healthy.send("clicks", clicks(30, "later"))
-        assert "holds 99 events" in healthy.run("replay", f"{stack.namespace}-2")
+    worker = stack.worker()
+    stack.learned(69)
 
     for broker in others:
         broker.freeze()
     stale.thaw()
-    misled = stack.start("replay", f"{stack.namespace}-2", kafka=stale.address)
-    assert misled.exit_code() == 1
+    replay = stack.start("replay", f"{stack.namespace}-2", kafka=stale.address)
+    worker.says("its leader has no offset 60, and may be out of date")
+    assert replay.exit_code() == 1
     for broker in others:
         broker.thaw()
     cluster.wait_until_in_sync()
-    assert "holds 99 events" in stack.run("replay", f"{stack.namespace}-2")
-    assert "made again" not in misled.log
-    assert "reading on from" not in misled.log
+    assert "holds 69 events" in stack.run("replay", f"{stack.namespace}-2")
+    stack.caught_up(worker)
+    stack.learned(69)
+    assert "made again" not in worker.log
+    assert "reading on from" not in worker.log

@@ -163,8 +163,9 @@ def test_a_worker_needs_only_the_documented_rights_and_names_each_that_it_lacks(
     stack.caught_up(worker)
     assert operator.read("dead-letters", 1)[0].value() == b"bad"
 
-    operator.allow(*reads[1:], write)  # and now from under a worker that is running
-    worker.says(lacks(reads[0])).says(lacks(group))
+    for right in (reads[0], group):  # and now from under a worker that is running
+        operator.allow(*{*reads, write, group} - {right})
+        worker.says(lacks(right))
     operator.allow(*reads, write, group)
     operator.send("clicks", clicks(3, "x"))
     stack.learned(12, rejected=1)
