@@ -71,6 +71,7 @@ class Broker:
     """
 
     java_options: tuple[str, ...] = ("-Xmx1g",)
+    format_options: tuple[str, ...] = ()
 
     def __init__(
         self, properties: Mapping[str, object] | None = None, port: int | None = None, listeners: tuple[str, ...] = ()
@@ -108,7 +109,7 @@ class Broker:
         self._config, self.log = self.folder / "server.properties", self.folder / "broker.log"
         properties = {"log.dirs": self.folder / "data", **self.properties}
         self._config.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
-        options = (f"--cluster-id={self.cluster_id}", "-c", self._config)
+        options = (f"--cluster-id={self.cluster_id}", "-c", self._config, *self.format_options)
         self.process = self._java("kafka.tools.StorageTool", "format", *options)
         try:
             self.process.wait()
@@ -195,6 +196,8 @@ class Cluster:
             broker.properties |= {**shared, **(properties or {})}
             broker.cluster_id = self.brokers[0].cluster_id
             broker.java_options = ("-Xmx384m", "-XX:TieredStopAtLevel=1")
+            # With this feature, a partition that was moved to one broker may get no leader after that one is killed.
+            broker.format_options = ("--feature", "eligible.leader.replicas.version=0")
 
     def __enter__(self) -> Self:
         try:

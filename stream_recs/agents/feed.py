@@ -93,6 +93,7 @@ class Feed:
                 log.warning("%s was deleted and made again: reading the new one from its start", partition)
         self._fetcher.partitions, self._assignment = sorted(partitions, key=lambda each: each.key), assignment
 
+        self._outages.keep_only({*self._cluster.names, *map(str, partitions)})
         awaited = [partition for partition in partitions if str(partition) not in self._outages]
         await self._read_until(lambda: all(partition.is_answered for partition in awaited), FIRST_ANSWERS_WITHIN)
         lag = sum(partition.lag for partition in partitions if partition.is_answered)

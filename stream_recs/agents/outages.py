@@ -19,8 +19,12 @@ class Outages:
     def __contains__(self, name: str) -> bool:
         return name in self._away
 
+    def keep_only(self, names: Collection[str]) -> None:
+        """The others are another worker's now."""
+        self._away = {name: cause for name, cause in self._away.items() if name in names}
+
     def report(self, away: Mapping[str, str], readable: Collection[str]) -> None:
-        """`away` gives the cause for each name. A name in neither is not known yet, or is another worker's now."""
+        """`away` gives the cause for each name. A name in neither is not known yet."""
         for name in sorted(self._away.keys() & readable):
             log.info("%s is back", name)
             del self._away[name]

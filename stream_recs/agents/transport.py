@@ -9,8 +9,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import aiokafka
 import faust
+from aiokafka import errors
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message
@@ -74,8 +74,8 @@ class Consumer(driver.Consumer):
 
     async def announce(self, offsets: Mapping[TopicPartition, int]) -> bool:
         """Commit offsets to Kafka, and say whether that worked. Only lag monitors read them."""
-        commit = self._thread._ensure_consumer().commit({aiokafka.TopicPartition(*tp): offsets[tp] for tp in offsets})
-        with suppress(aiokafka.errors.KafkaError, TimeoutError):
+        commit = self._thread._ensure_consumer().try_to_commit(offsets)
+        with suppress(errors.KafkaError, TimeoutError):
             # Unlike Faust's `call_thread`, this passes a cancellation on.
             on_its_thread = asyncio.run_coroutine_threadsafe(commit, self._thread.thread_loop)
             await asyncio.wait_for(asyncio.wrap_future(on_its_thread), ANNOUNCE_WITHIN)

@@ -86,6 +86,8 @@ class Worker:
         return None
 
     async def _announce(self) -> None:
+        if self._app.rebalancing:  # the group would refuse, and aiokafka would then join it all over again
+            return
         with suppress(Unavailable):
             offsets = await self._feed.stored_offsets()
             if offsets and offsets != self._announced and await self._app.consumer.announce(offsets):

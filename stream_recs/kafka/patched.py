@@ -8,11 +8,11 @@ import random
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import nullcontext, suppress
 from typing import Any, TypeVar
 
-from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, errors
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, OffsetAndMetadata, TopicPartition, errors
 from aiokafka.client import ConnectionGroup
 from aiokafka.conn import CloseReason, create_conn
 from aiokafka.protocol.coordination import FindCoordinatorRequest
@@ -61,14 +61,21 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
 
     async def bootstrap(self) -> None:
         """aiokafka waits for each host in turn, so one that answers is put first."""
-
-        async def greet(host: Any) -> None:
-            (await create_conn(*host[:2], **self._login)).close()
-
         if len(self.hosts) > 1:
             with suppress(OSError, errors.KafkaError):  # aiokafka then fails too, and logs why
-                self._responsive_host, _ = await _first_to_answer(self.hosts, greet)
+                await self._ask_any_host(MetadataRequest([]))
         await super().bootstrap()
+
+    async def _ask_any_host(self, request: Any) -> Any:
+        async def ask(host: Any) -> Any:
+            connection = await create_conn(*host[:2], request_timeout_ms=ANSWER_WITHIN * 1000, **self._login)
+            try:
+                return await connection.send(request)
+            finally:
+                connection.close()
+
+        self._responsive_host, reply = await _first_to_answer(self.hosts, ask)
+        return reply
 
     async def close(self) -> None:
         self._is_closed = True
@@ -94,12 +101,13 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
     async def _metadata_update(self, cluster_metadata: Any, topics: Iterable[str]) -> bool:
         await asyncio.sleep(self._updated_at + METADATA_AT_MOST_EVERY - time.monotonic())
         self._updated_at = time.monotonic()
-        try:
-            cluster_metadata.update_metadata(await self.ask_any(MetadataRequest(list(topics))))
-        except errors.KafkaError:
-            with suppress(errors.KafkaError, TimeoutError):  # the brokers may have come back at other addresses
-                await asyncio.wait_for(self.bootstrap(), ANSWER_WITHIN)
+        request, reply = MetadataRequest(list(topics)), None
+        for ask in (self.ask_any, self._ask_any_host):  # the second, if the brokers have come back at other addresses
+            with suppress(OSError, errors.KafkaError):
+                reply = reply or await ask(request)
+        if reply is None:
             return False
+        cluster_metadata.update_metadata(reply)
         # Requests that wait for a broker that the cluster has given up fail now, and go to its successor.
         for (node, _), connection in list(self._conns.items()):
             if not self.cluster.broker_metadata(node):
@@ -141,6 +149,11 @@ class GroupMember(AIOKafkaConsumer):  # type: ignore[misc]
         await super().start()
         await self._fetcher.close()
         self._checking = asyncio.create_task(self._check_group())
+
+    async def try_to_commit(self, offsets: Mapping[tuple[str, int], int]) -> None:
+        """`commit` retries for ever, and if it is cancelled its request goes on, and logs a traceback on failure."""
+        commits = {TopicPartition(*partition): OffsetAndMetadata(offset, "") for partition, offset in offsets.items()}
+        await self._coordinator._do_commit_offsets(None, commits)
 
     async def _check_group(self) -> None:
         """After an error aiokafka stops its heartbeats, and waits until the error is taken."""

@@ -101,9 +101,9 @@ def test_each_broker_is_killed_and_each_is_frozen_under_traffic(cluster_chaos, c
 def test_a_partition_goes_offline_under_traffic(cluster_chaos, cluster):
     chaos, stack, broker = cluster_chaos, cluster_chaos.stack, cluster.brokers[0]
     chaos.begin()
-    for role in ("ratings", "dead-letters"):
-        for partition in range(1 if role == "ratings" else 3):
-            cluster.place(stack.topic(role), partition, [broker])
+    cluster.place(stack.topic("ratings"), 0, [broker])
+    for partition in range(3):
+        cluster.place(stack.topic("dead-letters"), partition, [broker])
     broker.kill()
     wait_until_fenced(cluster, broker)
     for _ in range(3):
@@ -148,5 +148,4 @@ def test_a_stale_broker_moves_no_offset_back_and_brings_no_deleted_topic_back(st
     assert "holds 69 events" in stack.run("replay", f"{stack.namespace}-2")
     stack.caught_up(worker)
     stack.learned(69)
-    assert "made again" not in worker.log
-    assert "reading on from" not in worker.log
+    assert not any(words in worker.log for words in ("made again", "reading on from", "Traceback"))
