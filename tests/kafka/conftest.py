@@ -14,6 +14,8 @@ from .chaos import LONG, SETTINGS, Chaos, generated_log, real_log
 from .servers import RedisServer
 from .stack import Stack
 
+collect_ignore = [] if LONG else ["test_chaos_cluster.py"]
+
 
 @pytest.fixture(scope="session")
 def new_broker(need):

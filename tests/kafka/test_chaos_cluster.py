@@ -1,4 +1,4 @@
-"""Three brokers, of which one is in trouble."""
+"""Three brokers, of which one is in trouble. Each test takes a minute or two, so `make test` leaves them out."""
 
 import zlib
 from itertools import count
@@ -8,16 +8,10 @@ import pytest
 from aiokafka.protocol.metadata import MetadataRequest
 from confluent_kafka.admin import NewTopic
 
-from .chaos import LONG
 from .servers import wait_until
 from .stack import Stack, clicks
 
 pytestmark = pytest.mark.timeout(1800)
-
-
-def long_only(test):
-    test.__test__ = LONG
-    return test
 
 
 @pytest.fixture
@@ -79,7 +73,6 @@ def test_a_frozen_broker_stops_only_the_partition_that_has_no_other_replica(stac
     stack.caught_up(second)
 
 
-@long_only
 def test_each_broker_is_killed_and_each_is_frozen_under_traffic(cluster_chaos, cluster):
     chaos = cluster_chaos
     chaos.begin()
@@ -97,7 +90,6 @@ def test_each_broker_is_killed_and_each_is_frozen_under_traffic(cluster_chaos, c
     assert not any("made again" in process.log or "ends at" in process.log for process in chaos.stack.processes)
 
 
-@long_only
 def test_a_partition_goes_offline_under_traffic(cluster_chaos, cluster):
     chaos, stack, broker = cluster_chaos, cluster_chaos.stack, cluster.brokers[0]
     chaos.begin()
@@ -116,7 +108,6 @@ def test_a_partition_goes_offline_under_traffic(cluster_chaos, cluster):
     chaos.check()
 
 
-@long_only
 def test_a_stale_broker_moves_no_offset_back_and_brings_no_deleted_topic_back(stack, cluster):
     """It sleeps while a partition grows and a topic is made again, and wakes when no other broker can correct it."""
     (stale, *others), items = cluster.brokers, stack.topic("items")
