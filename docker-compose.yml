@@ -66,7 +66,7 @@ services:
     stop_grace_period: 30s
     healthcheck:
       <<: *patience
-      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:9100/metrics')"]
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:9100/readyz')"]
 
   api:
     <<: *stream-recs

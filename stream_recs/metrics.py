@@ -3,12 +3,14 @@
 import os
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, make_wsgi_app, start_http_server
 from prometheus_client.core import CounterMetricFamily
 
 from stream_recs.batch import Report
+from stream_recs.errors import Unavailable
 from stream_recs.recommender import Recommender
 from stream_recs.store import heartbeats
 from stream_recs.store.writer import Setbacks
@@ -56,6 +58,23 @@ class WriterMetrics:
         self._unlisted: list[float] = []  # when each commit since the last refresh was sent
         self._beat_at = time.monotonic() - BEAT_EVERY
         self._events, self._delay = 0, 0.0  # since then: how many were accepted, and the longest wait for a list
+
+    def serve(self, host: str, port: int, why_stuck: Callable[[], str | None]) -> None:
+        """Answer /readyz, and any other path with the metrics, on a thread of its own."""
+        metrics = make_wsgi_app(self.registry)
+
+        def answer(request: dict[str, Any], respond: Any) -> Iterable[bytes]:
+            if request["PATH_INFO"] != "/readyz":
+                return metrics(request, respond)  # type: ignore[no-any-return]
+            reason = why_stuck()
+            respond("503 Service Unavailable" if reason else "200 OK", [("Content-Type", "text/plain; charset=utf-8")])
+            return [f"{reason or 'ready'}\n".encode()]
+
+        try:
+            server, _ = start_http_server(port, host, self.registry)
+        except OSError as error:
+            raise Unavailable(f"cannot serve metrics on {host}:{port}: {error.strerror}") from None
+        server.set_app(answer)
 
     def committed(self, report: Report, sent: float) -> None:
         """`sent` is when the batch's oldest event was published or posted, in epoch seconds."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from stream_recs.agents.backlog import Fetch, Message
@@ -45,7 +46,8 @@ class Learner:
                 batch, taken = await self._run("read the settings", self._decode, messages, offsets)
                 if batch.rejects and self._send_dead_letters:  # first, so that a crash repeats them and loses none
                     await self._send_dead_letters(batch.rejects)
-                self._metrics.committed(await self._run("commit", self._engine.commit, batch), taken[0].sent)
+                commit = partial(self._engine.commit, wait_for_replicas=False)  # Kafka has what a failover loses
+                self._metrics.committed(await self._run("commit", commit, batch), taken[0].sent)
                 left -= len(taken)
                 self._lag = fetch.lag + left
                 if left and self._overdue():

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 TICK = 0.25
 REPEAT_WARNING_AFTER = 10.0
 STOP_WITHIN = 8.0  # seconds; Docker kills after 10
+NOT_READY_AFTER = 10.0
 SLOW_STEP = 1.0  # a step that has waited this long for Redis is the one to blame
 TROUBLE_LASTS = 5.0  # trouble that has not been reported again for this long is over
 
@@ -24,7 +25,7 @@ WaitingForRedis = Callable[[str], AbstractContextManager[object]]
 class Watchdog:
     """Watches from a thread of its own. It may end the process at any moment, since every commit is atomic."""
 
-    def __init__(self, patience: float, kafka: str | None, redis: str) -> None:
+    def __init__(self, patience: float, kafka: str | None, redis: object) -> None:
         self._patience, self._kafka, self._redis = patience, kafka, redis
         self._steps: list[tuple[float, str]] = []  # those that wait for Redis: since when, and to do what
         self._troubled_at = 0.0
@@ -32,6 +33,9 @@ class Watchdog:
 
     def start(self) -> None:
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
+
+    def why_stuck(self) -> str | None:
+        return self._cause() if self._stalled_for > NOT_READY_AFTER else None
 
     def progress(self) -> None:
         if self._trouble:

@@ -31,11 +31,11 @@ ANNOUNCE_EVERY = 2.0
 class Worker:
     def __init__(self, recs: Recommender, metrics: WriterMetrics) -> None:
         self._settings = settings = recs.settings
-        self._watchdog = Watchdog(settings.stall_timeout, settings.kafka, recs.store.address)
+        self.watchdog = Watchdog(settings.stall_timeout, settings.kafka, recs.store.address)
         self._topics = Topics(settings)
         self._fetcher, self._dead_letters = Fetcher(self._topics), DeadLetters(self._topics)
-        self._feed = Feed(self._fetcher, recs.store, self._watchdog.waiting_for_redis)
-        self._learner = Learner(recs, metrics, self._dead_letters.send, self._watchdog.waiting_for_redis)
+        self._feed = Feed(self._fetcher, recs.store, self.watchdog.waiting_for_redis)
+        self._learner = Learner(recs, metrics, self._dead_letters.send, self.watchdog.waiting_for_redis)
         self._app = App(settings, self._next_fetch, self._on_group_error)
         self._app.agent(self._app.topic(*input_topics(settings), schema=AsItIs(), acks=False))(self._learn)
         self._app.timer(ANNOUNCE_EVERY)(self._announce)
@@ -52,10 +52,10 @@ class Worker:
         async with self._topics:
             await self._topics.create_missing("Read")
             async with self._dead_letters, self._fetcher:
-                self._watchdog.start()
+                self.watchdog.start()
                 faust = asyncio.create_task(self._run_faust())
                 await self._stopping.wait()
-                self._watchdog.stopping()
+                self.watchdog.stopping()
                 faust.cancel()
                 await self._finish()
         if self._fatal:
@@ -66,7 +66,7 @@ class Worker:
         async for fetch, done in deliveries:
             async with self._busy, self._surviving():
                 if await self._learner.learn(fetch, lambda: self._stopping.is_set() or self._app.rebalancing):
-                    self._watchdog.progress()
+                    self.watchdog.progress()
             done.set()
 
     async def _next_fetch(self) -> Fetch | None:
@@ -80,9 +80,9 @@ class Worker:
                 return fetch
             await self._learner.learn(fetch)
             if fetch.is_stalled and fetch.outage:
-                self._watchdog.trouble(fetch.outage)
+                self.watchdog.trouble(fetch.outage)
             elif not (fetch.lag or self._app.rebalancing):
-                self._watchdog.progress()
+                self.watchdog.progress()
         return None
 
     async def _announce(self) -> None:
@@ -96,11 +96,11 @@ class Worker:
     def _on_group_error(self, error: Exception) -> None:
         kafka, group = f"Kafka at {self._settings.kafka}", group_name(self._settings)
         if not isinstance(error, errors.GroupAuthorizationFailedError):
-            self._watchdog.trouble(Unavailable(f"{kafka} refused a request of group {group}: {error}"))
+            self.watchdog.trouble(Unavailable(f"{kafka} refused a request of group {group}: {error}"))
             return
         denial = Unavailable(f"{kafka} refused: {missing_right('Read', 'group', [group])}")
         if self._has_joined:
-            self._watchdog.trouble(denial)
+            self.watchdog.trouble(denial)
         else:
             self._fail(denial)
 
@@ -114,7 +114,7 @@ class Worker:
         try:
             yield
         except Unavailable as error:
-            self._watchdog.trouble(error)
+            self.watchdog.trouble(error)
             with suppress(Unavailable):  # a Redis that refuses commits may still take the lists and the heartbeat
                 await self._learner.refresh()
             await asyncio.sleep(RETRY_AFTER)

@@ -27,19 +27,25 @@ def publish(paths: Sequence[str], columns: Columns, **flags: Any) -> None:
 
     settings, tally = read_settings(**flags), Tally()
     try:
-        asyncio.run(_send(paths, columns, settings, tally))
+        in_topic = asyncio.run(_send(paths, columns, settings, tally))
     except Unavailable as error:
         raise Unavailable(
             f"{error}; at least {tally.accepted:,} events were sent" if tally.accepted else error
         ) from None
     click.echo(f"Published {tally.accepted:,} events.")
-    tally.show_rejects(f"the topic {settings.topic('dead-letters')} has them")
+    tally.show_rejects(
+        f"the topic {settings.topic('dead-letters')} {'has' if in_topic else 'did not take all of'} them"
+    )
 
 
-async def _send(paths: Sequence[str], columns: Columns, settings: Settings, tally: Tally) -> None:
-    """Workers judge the events. Only a row that cannot be sent as one is rejected here."""
+async def _send(paths: Sequence[str], columns: Columns, settings: Settings, tally: Tally) -> bool:
+    """Workers judge the events. Only a row that cannot be sent as one is rejected here.
+
+    Returns whether the dead-letter topic has all of those.
+    """
     from stream_recs.kafka.producer import Producer
 
+    in_topic = True
     async with Producer(settings) as producer:
         with (
             open_sources(paths, settings, columns) as sources,
@@ -56,9 +62,10 @@ async def _send(paths: Sequence[str], columns: Columns, settings: Settings, tall
                     else:
                         rejects.append(Reject(line, raw.reason, f"{name}:{line}", raw.text.encode(errors="replace")))
                 await producer.send(events)
-                await producer.send_dead_letters(rejects)
+                in_topic &= await producer.send_dead_letters(rejects)
                 tally.add(Report(len(events), rejects, []))
                 advance_to(tally.accepted + tally.rejected)
+    return in_topic
 
 
 def _if_it_can_be_sent(event: dict[str, Any]) -> dict[str, Any] | Unreadable:

@@ -9,7 +9,7 @@ import click
 from stream_recs.cli.file_options import progress_bar
 from stream_recs.cli.interpreter import suit_bulk_work
 from stream_recs.cli.options import connect, setting_flags
-from stream_recs.errors import BadInput, Unavailable
+from stream_recs.errors import BadInput
 from stream_recs.recommender import Recommender
 from stream_recs.settings import read_settings
 
@@ -26,14 +26,15 @@ def worker(**flags: Any) -> None:
     from stream_recs.metrics import WriterMetrics
 
     async def run() -> None:
-        await Worker(recs, metrics).run()
+        metrics = WriterMetrics(recs, "worker")
+        worker = Worker(recs, metrics)
+        if port := recs.settings.metrics_port:
+            metrics.serve(recs.settings.host, port, worker.watchdog.why_stuck)
+        await worker.run()
 
     _log_from(logging.INFO)
     with connect(**flags) as recs:
         _start(recs)
-        metrics = WriterMetrics(recs, "worker")
-        if port := recs.settings.metrics_port:
-            _serve(metrics.registry, recs.settings.host, port)
         asyncio.run(run())
 
 
@@ -89,12 +90,3 @@ def _log_from(level: int) -> None:
     logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("stream_recs").setLevel(level)
     logging.getLogger("stream_recs.agents.transport").setLevel(logging.ERROR)  # Faust logs under its subclasses' names
-
-
-def _serve(registry: Any, host: str, port: int) -> None:
-    from prometheus_client import start_http_server
-
-    try:
-        start_http_server(port, host, registry)
-    except OSError as error:
-        raise Unavailable(f"cannot serve metrics on {host}:{port}: {error.strerror}") from None

@@ -58,12 +58,13 @@ class ToKafka:
 
     async def _send_dead_letters(self, rejects: list[Reject]) -> None:
         """Not by way of a worker, which might judge otherwise and learn what the sender was told is rejected."""
-        await self._producer.send_dead_letters(rejects)
+        in_topic = await self._producer.send_dead_letters(rejects)
         try:
             kept = self._thread.submit(self._writer.commit, partial(_keep, rejects))
             await asyncio.wait_for(asyncio.wrap_future(kept), REDIS_PATIENCE)
         except (StreamRecsError, TimeoutError):  # posting must go on while Redis is down
-            log.warning("Redis did not take %d dead letters, but their topic has them", len(rejects))
+            elsewhere = "but their topic has them" if in_topic else "and neither did their topic"
+            log.warning("Redis did not take %d dead letters, %s", len(rejects), elsewhere)
 
 
 def _keep(rejects: list[Reject], turn: Turn) -> None:

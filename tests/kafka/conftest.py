@@ -14,7 +14,7 @@ from .chaos import LONG, SETTINGS, Chaos, generated_log, real_log
 from .servers import RedisServer
 from .stack import Stack
 
-collect_ignore = [] if LONG else ["test_chaos_cluster.py"]
+collect_ignore = [] if LONG else ["test_chaos_cluster.py", "test_chaos_mixed.py"]
 
 
 @pytest.fixture(scope="session")

@@ -111,6 +111,20 @@ def broker_frozen(chaos):
     chaos.cluster.wait_until_in_sync()
 
 
+@contextmanager
+def partition_offline(chaos):
+    """Its only replica is frozen."""
+    cluster, partition = chaos.cluster, (chaos.stack.topic("clicks"), chaos.dice.randrange(3))
+    broker = chaos.dice.choice(cluster.brokers)
+    cluster.place(*partition, [broker])
+    broker.freeze()
+    yield
+    broker.thaw()
+    cluster.wait_until_in_sync()
+    cluster.place(*partition, cluster.brokers)
+    cluster.wait_until_in_sync()
+
+
 # Of the input
 
 
@@ -135,5 +149,5 @@ FAULTS = {
         **dict.fromkeys(map(_failover, ("killed", "frozen", "retired")), 1),
         **dict.fromkeys((replica_killed, redis_full, connections_dropped, functions_flushed), 1),
     },
-    "kafka": {broker_killed: 1, broker_frozen: 1},
+    "kafka": {broker_killed: 1, broker_frozen: 1, partition_offline: 1},
 }

@@ -4,11 +4,14 @@ import os
 import signal
 import time
 
+import httpx
 import pytest
+
+from stream_recs.store.server import free_port
 
 from .chaos import LONG, ROUNDS, SETTINGS, Chaos
 from .proxies import Proxy
-from .servers import Sentinels
+from .servers import Sentinels, wait_until
 from .stack import Stack, clicks
 
 pytestmark = pytest.mark.timeout(1800)
@@ -105,6 +108,20 @@ def test_a_worker_refuses_a_redis_that_may_evict_or_has_no_functions(stack, own_
     own_redis.kill()
     own_redis.start("--rename-command", "FCALL_RO", "")
     assert "has no functions" in stack.run("worker", exit_code=1)
+
+
+def test_a_worker_that_cannot_get_its_turn_is_not_ready_and_names_redis(stack, own_redis):
+    stack.worker(metrics_port=(port := free_port())).joined()
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as http:
+        assert http.get("/readyz").status_code == 200
+        own_redis.client.set(stack.recs.store.keys.turn_holder, "a writer that hangs")
+        stack.send("clicks", clicks(10))
+        wait_until(lambda: http.get("/readyz").status_code == 503, "it is not ready")
+        assert f"waiting for Redis at 127.0.0.1:{own_redis.port}" in http.get("/readyz").text
+        own_redis.client.delete(stack.recs.store.keys.turn_holder)
+        stack.learned(10)
+        wait_until(lambda: http.get("/readyz").status_code == 200, "it is ready again")
+        assert "stream_recs_retries_total" in http.get("/metrics").text
 
 
 def test_a_running_worker_puts_flushed_functions_back(stack, own_redis):
