@@ -10,7 +10,7 @@ fail is ruled out beforehand, under the same WATCH: a key of another type here, 
 import json
 import secrets
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Self
 
 import msgspec
@@ -24,7 +24,7 @@ from stream_recs.store.refusals import foreign_key
 from stream_recs.store.session import Session
 
 RECEIPTS = 20_000
-MAX_WATCHED = 100  # keys, the fixed ones first, since WATCH takes time in the square of their number
+MAX_WATCHED = 100  # keys beside the fixed ones, since WATCH takes time in the square of their number
 
 # The commands that a turn may write, and the type that each needs its key to have.
 KEY_TYPES = {
@@ -35,10 +35,13 @@ KEY_TYPES = {
     **dict.fromkeys(("XADD", "XDEL", "XTRIM"), "stream"),
     **dict.fromkeys(("UNLINK", "RENAME", "PERSIST"), "any"),
 }
+# Its argument has a word for each key: the type that the key must have, if it exists.
 FIRST_KEY_OF_ANOTHER_TYPE = """
-for k, key in ipairs(KEYS) do
-  local found = redis.call('TYPE', key).ok
-  if found ~= ARGV[k] and found ~= 'none' and ARGV[k] ~= 'any' then return key end
+local call, k = redis.call, 0
+for needed in ARGV[1]:gmatch('%a+') do
+  k = k + 1
+  local found = call('TYPE', KEYS[k]).ok
+  if found ~= needed and found ~= 'none' and needed ~= 'any' then return KEYS[k] end
 end
 """
 
@@ -130,12 +133,11 @@ class Turn:
     def _begin_transaction(self, connection: Any) -> None:
         """Open a transaction in which no command can fail, or raise."""
         types = {self.keys.head: "hash"} | {command[1]: KEY_TYPES[command[0]] for command in self._writes}
-        fixed = set(vars(self.keys).values())
-        watched = sorted(types, key=lambda key: key not in fixed)[:MAX_WATCHED]
+        watched = {*(types.keys() & vars(self.keys).values()), *islice(types, MAX_WATCHED)}
         checks: list[Command] = [
             ("HGETALL", self.keys.head),
             ("GET", self.keys.turn_holder),
-            ("EVAL_RO", FIRST_KEY_OF_ANOTHER_TYPE, len(types), *types, *types.values()),
+            ("EVAL_RO", FIRST_KEY_OF_ANOTHER_TYPE, len(types), *types, " ".join(types.values())),
             *(read for read, _, _ in self._requirements),
         ]
         _, *answers, _ = replies = _exchange(connection, [("WATCH", *watched), *checks, ("MULTI",)])
