@@ -40,6 +40,7 @@ class Writer:
         self.store, self.setbacks = store, Setbacks()
         self._session: Session | None = None
         self._is_checked = False  # whether the session's server has been found fit to write to
+        self._has_queued = False
         self._lease = SHORTEST_LEASE
         store.resources.callback(self.close)
 
@@ -121,7 +122,6 @@ class Writer:
         """Once for each session, since a new primary may be set up differently."""
         if not self._is_checked:
             self.session.refuse_eviction()
-            open_queue(self.session)
             self._is_checked = True
 
     def close(self) -> None:
@@ -144,6 +144,9 @@ class Writer:
 
     def _take_turn(self) -> Turn:
         self.check_server()
+        if not self._has_queued:
+            open_queue(self.session)
+            self._has_queued = True
         for wait in WAITS:
             if turn := Turn.take(self.session, wait, self._lease):
                 return turn

@@ -134,6 +134,9 @@ def test_a_full_redis_learns_nothing_and_still_answers(own_server):
         with pytest.raises(Unavailable, match="maxmemory"):
             recs.learn([click("u", "C", id="e")])
         assert ids(recs.trending()) == ["A", "B"]
+        with Recommender(url) as restarted:
+            restarted.engine.start()
+            assert ids(restarted.recommend("u", model="lfm")) == ["A", "B"]
         client.config_set("maxmemory", 0)
         assert recs.learn([click("u", "C", id="e")]).accepted == 1
         assert recs.stats().events == 4
