@@ -43,13 +43,15 @@ class Feed:
 
     async def next(self, assignment: Assignment, wait: bool = True) -> Fetch:
         """The next messages, or none after a short `wait`. May raise `Unavailable`, and can then be called again."""
-        while not await self._follows_on(assignment):
+        # Only once, since the assignment may be out of date by the time a rewind ends. A commit checks its offsets.
+        if not await self._follows_on(assignment):
             await self._rewind(assignment)
         partitions = self._fetcher.partitions
-        await self._read_until(lambda: any(partition.waiting for partition in partitions), IDLE_WAIT * wait)
+        await self._read_until(lambda: any(partition.waiting for partition in partitions), IDLE_WAIT if wait else 0)
         await self._read_until(lambda: not any(partition.straggles for partition in partitions), float("inf"))
         fetch = take_fetch(partitions)
-        fetch.lag += self._cluster.ids != self._ids  # a topic has appeared meanwhile
+        if self._cluster.ids != self._ids:  # a topic has appeared meanwhile, and may hold messages
+            fetch.lag += 1
         self._note_outages(fetch)
         return fetch
 

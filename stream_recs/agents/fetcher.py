@@ -63,8 +63,10 @@ class Fetcher:
 
     def request(self) -> None:
         """Send a request to each leader that has none, and has partitions that need one."""
+        if not self.has_room:
+            return
         by_leader, now = defaultdict(list), time.monotonic()
-        for partition in self.partitions if self.has_room else ():
+        for partition in self.partitions:
             if partition.fetched or now < partition.retry_at:
                 continue
             if (node := self.cluster.leader_of(partition)) is not None:
@@ -86,9 +88,10 @@ class Fetcher:
         """Silence is counted in ticks, so that time in which this process did not run is not held against a broker."""
         while True:
             await asyncio.sleep(TICK)
-            for partition in self.partitions if self.has_room else ():
-                partition.silent_for += 0 if partition.fetched else TICK
-            self.request()
+            if self.has_room:
+                for partition in self.partitions:
+                    partition.silent_for += 0 if partition.fetched else TICK
+                self.request()
 
     async def _fetch_from(self, node: int, partitions: list[Partition]) -> None:
         # Only the first is sure to get a batch, so that place goes to whichever has waited longest for one.

@@ -23,7 +23,9 @@ async def replay(recs: Recommender, show_percent: Callable[[int], None]) -> None
         feed, learner = Feed(fetcher, recs.store), Learner(recs, WriterMetrics(recs, "replay"))
         read, read_at = 0, time.monotonic()
         while True:
-            await learner.learn(fetch := await feed.next(assignment))
+            fetch = await feed.next(assignment)
+            if await learner.learn(fetch) < len(fetch.messages):  # Redis is not where the feed thought
+                continue
             if fetch.messages:
                 read, read_at = read + len(fetch.messages), time.monotonic()
             show_percent(100 * read // (read + fetch.lag + fetch.out_of_reach or 1))

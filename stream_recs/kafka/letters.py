@@ -55,7 +55,9 @@ def pack(letters: Iterable[Letter], max_bytes: int) -> tuple[bytes, int]:
             letter = letter.cut_to(room)
         if letter.size > room:
             break
-        headers = [("reason", letter.reason), ("origin", letter.origin), *[("cut", b"true")] * letter.is_cut]
+        headers = [("reason", letter.reason), ("origin", letter.origin)]
+        if letter.is_cut:
+            headers.append(("cut", b"true"))
         key = secrets.token_hex(8).encode()  # a compacted topic needs one, and keeps only the latest letter of each
         builder.append(count, None, key, letter.payload, headers)
         room, count = room - letter.size, count + 1

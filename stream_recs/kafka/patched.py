@@ -7,7 +7,6 @@ import asyncio
 import random
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import nullcontext, suppress
 from typing import Any, TypeVar
@@ -29,12 +28,12 @@ Server = TypeVar("Server")
 
 
 class Client(AIOKafkaClient):  # type: ignore[misc]
-    _get_conn_lock = nullcontext()  # aiokafka has one lock for all brokers; `_get_conn` has one for each
+    _get_conn_lock = nullcontext()  # aiokafka has one lock for all brokers; here each connection has its own task
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self._login = {name: options[name] for name in options if name.startswith(("sasl", "ssl", "security"))}
-        self._connecting: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._connecting: dict[tuple[int, object], asyncio.Task[Any]] = {}
         self._responsive_host: object = None
         self._responsive_node: int | None = None
         self._updated_at, self._is_closed = 0.0, False
@@ -93,9 +92,20 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
         return reply.coordinator_id
 
     async def _get_conn(self, node_id: int, *, group: object = ConnectionGroup.DEFAULT, no_hint: bool = False) -> Any:
+        """Connecting goes on when a caller gives up, or on a slow link no caller would ever find it done."""
+        if (connection := self._conns.get((node_id, group))) and connection.connected():
+            return connection
+        if not (task := self._connecting.get((node_id, group))) or task.done():
+            task = self._connecting[node_id, group] = asyncio.create_task(self._connect(node_id, group))
+        return await asyncio.shield(task)
+
+    async def _connect(self, node_id: int, group: object) -> Any:
         with suppress(TimeoutError):
-            async with asyncio.timeout(ANSWER_WITHIN), self._connecting[node_id, group]:
-                return None if self._is_closed else await super()._get_conn(node_id, group=group)
+            async with asyncio.timeout(ANSWER_WITHIN):
+                connection = None if self._is_closed else await super()._get_conn(node_id, group=group)
+            if not (connection and self._is_closed):
+                return connection
+            connection.close(CloseReason.SHUTDOWN)
         return None
 
     async def _metadata_update(self, cluster_metadata: Any, topics: Iterable[str]) -> bool:

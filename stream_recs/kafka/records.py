@@ -17,7 +17,7 @@ from stream_recs.kafka import compression
 RECORD_OVERHEAD = 200  # about the bytes that Python needs to hold a message, beside its value
 MAX_VALUE_BYTES = MAX_MESSAGE_BYTES + 1  # a longer value is cut to this, which is still too long to be accepted
 LOOK_AHEAD = 2 * MAX_VALUE_BYTES + 64  # enough of a record for its key and its value
-PIECE_BYTES = 1 << 20
+PIECE_BYTES, PIECE_RECORDS = 1 << 20, 20_000
 PADDING = bytes(64)  # `decode_varint` is compiled, and does not check for the end of its buffer
 
 CODEC, LOG_APPEND_TIME, TRANSACTIONAL, CONTROL = 0x07, 0x08, 0x10, 0x20  # a batch's attributes
@@ -73,7 +73,7 @@ class Batches:
                 self.position, self._open = max(next_offset, self.position), None if ends_batch else pieces
         except (ValueError, KeyError, struct.error, KafkaError, *compression.ERRORS) as error:
             self.damage = f"the batch at offset {self.position} is corrupt ({error})"
-        self.is_done = max_bytes > 0
+        self.is_done = max_bytes > 0  # it stopped with room to spare, so there is no more
         return found
 
 
@@ -90,7 +90,8 @@ def _committed(data: memoryview, aborted: Iterable[tuple[int, int]]) -> Iterator
     """The pieces of each batch. One that is to be passed over has a single piece, with no records."""
     upcoming = sorted(((offset, producer) for producer, offset in aborted), reverse=True)
     aborting = set()
-    while MAGIC_AT < (size := _batch_size(data)) <= len(data):
+    while has_whole_batch(data):
+        size = _batch_size(data)
         batch, data = data[:size], data[size:]
         if batch[MAGIC_AT] < 2:
             yield _legacy(batch)
@@ -116,9 +117,9 @@ def _pieces(header: Header, body: memoryview, next_offset: int) -> Iterator[Piec
     while left > 0:
         data, is_last = _refill(data[at:end], max(at - end, 0), chunks)
         end = len(data) - len(PADDING)
-        records, at = _parse(header, data, end if is_last else end - LOOK_AHEAD, left)
+        records, at = _parse(header, data, end if is_last else end - LOOK_AHEAD, min(left, PIECE_RECORDS))
         left -= len(records)
-        if is_last and (left or at != end):
+        if is_last and (at >= end if left else at != end):
             raise ValueError("its records do not add up to its length")
         yield Piece(records, min(at, end), records[-1][0] + 1 if left else next_offset, not left)
 

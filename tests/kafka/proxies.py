@@ -104,3 +104,23 @@ class Proxy(Link):
             if self._traps and any(key.endswith(self._traps[0][0]) for key in keys):
                 return self._traps.pop(0)[1]
         return None
+
+
+class Gate(Link):
+    """A request with the bytes `holds` in it sets `reached`, and waits until `opened` is set."""
+
+    def __init__(self, target, holds):
+        super().__init__(target)
+        self.address, self._holds = f"127.0.0.1:{self.port}", holds
+        self.reached, self.opened = threading.Event(), threading.Event()
+
+    def __exit__(self, *_):
+        self.opened.set()
+        super().__exit__()
+
+    def _pass_requests(self, client, server, deaf):
+        while request := client.recv(1 << 20):
+            if self._holds in request:
+                self.reached.set()
+                self.opened.wait()
+            server.sendall(request)

@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka.admin import NewPartitions
 
 from .chaos import LONG
-from .gate import Gate
+from .proxies import Gate
 from .servers import wait_until
 from .stack import clicks
 

@@ -31,6 +31,14 @@ def test_records_of_any_size_come_out_whole_or_cut_past_the_limit(value_sizes, h
     assert (batches.position, batches.damage) == (max(len(values), position), "")
 
 
+@pytest.mark.parametrize("codec", ["none", "zstd"])
+def test_a_batch_of_very_many_tiny_records_comes_out_a_few_at_a_time(codec):
+    batches = Batches(batch_of([b"{}"] * 100_000, codec), [], 0)
+    first = batches.read(1)
+    assert len(first) <= 20_000
+    assert ([offset for offset, _ in read_all(batches)], batches.damage) == (list(range(len(first), 100_000)), "")
+
+
 def test_a_key_over_the_limit_makes_its_message_too_long():
     records = read_all(Batches(batch_of([b"{}", b"{}"], "zstd", b"k" * 5_000_000), [], 0))
     assert [(offset, len(value) > MAX_MESSAGE_BYTES) for offset, value in records] == [(0, True), (1, True)]
