@@ -21,9 +21,9 @@ def sabotage(how, when, step):
         if now == when and call == CALLS_SPARED:
             os.kill(os.getpid(), how)
 
-    def sabotaged(*arguments):
+    def sabotaged(*arguments, **keywords):
         strike("before", call := next(calls))
-        result = original(*arguments)
+        result = original(*arguments, **keywords)
         strike("after", call)
         return result
 
