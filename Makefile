@@ -1,6 +1,7 @@
 # Each target does its own set-up, into .venv and from constraints.txt. Only Python 3.11 to 3.14 is needed.
 
 PYTHON ?= python3
+CHAOS ?= long
 BIN := .venv/bin
 READY := .venv/ready
 
@@ -10,7 +11,7 @@ demo: $(READY)
 	$(BIN)/stream-recs demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest -k 'not test_chaos_'
 
 lint: $(READY)
 	$(BIN)/ruff check
@@ -19,7 +20,7 @@ lint: $(READY)
 	$(BIN)/lint-imports --no-logo
 
 chaos: $(READY)
-	CHAOS=long REQUIRE_SERVERS=1 $(BIN)/pytest tests/kafka/test_chaos*.py
+	CHAOS=$(CHAOS) REQUIRE_SERVERS=1 $(BIN)/pytest tests/kafka -k test_chaos_
 
 bench: $(READY)
 	$(BIN)/python -m bench $(LOGS)

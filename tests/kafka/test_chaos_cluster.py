@@ -1,4 +1,4 @@
-"""Three brokers, of which one is in trouble. Each test takes a minute or two, so `make test` leaves them out."""
+"""Three brokers, of which one is in trouble. Each test takes a minute or two, so only the long suite has them."""
 
 import zlib
 from itertools import count
