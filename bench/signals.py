@@ -21,12 +21,13 @@ from stream_recs.errors import StreamRecsError
 from stream_recs.evaluate.measures import Z_95, mean, ndcg
 from stream_recs.evaluate.protocol import LIST_LENGTH, MIN_REQUESTS, Request, plan_requests
 from stream_recs.evaluate.replay import Feed
-from stream_recs.files import Columns
+from stream_recs.ingest.files import Columns
 from stream_recs.models import evidence
 from stream_recs.models.arrays import Array, best_first
+from stream_recs.models.audiences import VISIT_GAP as VISIT
 from stream_recs.models.blend import SIGNALS
 from stream_recs.models.popularity import DAY, OPENING, SPANS
-from stream_recs.settings import VISIT, Settings
+from stream_recs.settings import Settings
 from stream_recs.store import journal, people
 from stream_recs.store.head import current_head
 

@@ -11,7 +11,7 @@ from confluent_kafka import Producer
 
 from bench.processes import PATIENCE, Process
 from bench.rig import Site
-from stream_recs.kafka.topics import Topics
+from stream_recs.ingest.kafka.topics import Topics
 from stream_recs.settings import Settings
 from stream_recs.store.connection import Store
 

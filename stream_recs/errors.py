@@ -1,5 +1,10 @@
 """What can go wrong, each with a message fit to show a user on one line."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
 
 class StreamRecsError(Exception):
     """The base of every error that stream-recs raises on purpose."""
@@ -23,3 +28,16 @@ class OffsetsMoved(StreamRecsError):
     def __init__(self, stored: dict[str, int]) -> None:
         super().__init__(f"the stored offsets are {stored}; read on from there")
         self.stored = stored
+
+
+def explain(error: "ValidationError", skip: int = 0) -> str:
+    """Pydantic's findings on one line, without the input, which may be a secret.
+
+    Each is preceded by its field's name. In a union, `skip` the name of the member, which comes before that.
+    """
+    findings = []
+    for found in error.errors(include_url=False)[:3]:
+        is_absent = found["type"] == "missing" or (found["input"] is None and len(found["loc"]) == skip + 1)
+        reason = "required" if is_absent else found["msg"].removeprefix("Value error, ")
+        findings.append(": ".join([*map(str, found["loc"][skip : skip + 1]), reason]))
+    return "; ".join(findings)

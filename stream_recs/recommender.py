@@ -1,23 +1,23 @@
 """The Python API. NumPy and numba are imported only by the calls that need them, so cached lookups start fast."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, get_args
 
-import msgspec
 from pydantic import BaseModel
 
-from stream_recs.batch import Batch, Report
 from stream_recs.errors import BadInput
-from stream_recs.lookups import Lookups, as_count, as_id
-from stream_recs.results import Entry, Similarity, SimilarUser, Stats, Touch, read_reply
+from stream_recs.ingest.batch import Report
+from stream_recs.ingest.kinds import kinds_under
+from stream_recs.serving.lookups import Lookups, as_count, as_id
+from stream_recs.serving.results import Entry, Similarity, SimilarUser, Stats, Touch, read_reply
 from stream_recs.settings import Metric, Model, Settings, read_settings
+from stream_recs.store import reports
 from stream_recs.store.connection import Store
-from stream_recs.store.head import current_head
 
 if TYPE_CHECKING:
-    from stream_recs.engine import Engine
-    from stream_recs.queries import Queries
+    from stream_recs.engine.engine import Engine
+    from stream_recs.serving.on_demand import Queries
 
 Id = str | int
 
@@ -40,6 +40,7 @@ class Recommender:
         return recs
 
     def _open(self, settings: Settings) -> None:
+        kinds_under(settings)  # a weight for a kind that cannot have one is refused now, not at the first event
         self.store = Store(settings)
         self.lookups = Lookups(self.store)  # the same lists, as the JSON that Redis sends
 
@@ -58,13 +59,13 @@ class Recommender:
 
     @cached_property
     def engine(self) -> "Engine":
-        from stream_recs.engine import Engine
+        from stream_recs.engine.engine import Engine
 
         return Engine(self.store)
 
     @cached_property
     def _queries(self) -> "Queries":
-        from stream_recs.queries import Queries
+        from stream_recs.serving.on_demand import Queries
 
         return Queries(self.store, lambda: self.engine.replica())
 
@@ -72,26 +73,7 @@ class Recommender:
         """Learn dicts or event models. Bad ones go to the dead letters, and the rest are in the lists on return."""
         if isinstance(events, Mapping | BaseModel | str | bytes):
             raise BadInput("learn takes a list of events: put a single one in [ ]")
-        total, done = Report(0, [], []), 0
-        for report in self.engine.learn(self._batches(events)):
-            total.accepted += report.accepted
-            total.rejects += [reject._replace(place=done + reject.place) for reject in report.rejects]
-            total.ignored += [done + place for place in report.ignored]
-            done += report.accepted + report.rejected + len(report.ignored)
-        return total
-
-    def _batches(self, events: Iterable[object]) -> Iterator[Batch]:
-        numbered = enumerate(events)
-        while True:
-            batch = self.engine.batch()
-            for number, event in numbered:
-                batch.add(event, number)
-                if batch.is_full:
-                    break
-            if not len(batch):
-                return
-            batch.rejects[:] = [reject._replace(origin=f"learn()[{reject.origin}]") for reject in batch.rejects]
-            yield batch
+        return self.engine.learn_events(events)
 
     def recommend(self, user: Id, n: int = 10, model: Model | None = None, **options: Any) -> list[Entry]:
         """The user's cached list, or one made now by another `model`."""
@@ -138,15 +120,11 @@ class Recommender:
         return self._queries.history(as_id(user))
 
     def stats(self) -> Stats:
-        redis, keys = self.store.redis, self.store.keys
-        with self.store.explained():
-            head = current_head(self.store)
-            return Stats(head.events, head.rejected, redis.hlen(keys.profiles), redis.zcard(keys.popular))
+        return Stats(*reports.totals(self.store))
 
     def blend(self) -> dict[str, Any]:
         """For each audience the learned `weights`, and the `samples`, `loss` and `hit_rate` of its predictions."""
-        with self.store.explained():
-            return msgspec.json.decode(self.store.redis.hget(self.store.keys.now, "blend") or b"{}", type=dict)
+        return reports.blend(self.store)
 
     def _is_cached(self, setting: str, name: str, names: object) -> bool:
         with self.store.explained():

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic import Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
-from stream_recs.errors import BadInput, Incompatible
+from stream_recs.errors import BadInput, Incompatible, explain
 
 Model = Literal[
     "blend",
@@ -22,11 +22,7 @@ Model = Literal[
 Metric = Literal["blend", "pearson", "euclidean", "cosine", "co-occurrence"]
 Topic = Literal["ratings", "clicks", "items", "dead-letters"]
 
-KIND_WEIGHTS = {"view": 0.5, "click": 1.0, "like": 2.0, "cart": 3.0, "purchase": 5.0}
-UNWEIGHTED_KINDS = ("rating", "dislike", "unrate", "forget", "merge", "item")
 RATING_LIMIT = 1000
-REGULAR = 5  # a user who has touched fewer items is new
-VISIT = 1800  # a pause of this many seconds ends a visit
 
 # Saved at the first write, because stored state is only right under these values.
 SHAPING = (
@@ -54,7 +50,7 @@ class Settings(BaseSettings):
 
     rating_min: float = Field(0, ge=-RATING_LIMIT, le=RATING_LIMIT)
     rating_max: float = Field(5, ge=-RATING_LIMIT, le=RATING_LIMIT)
-    kind_weights: dict[str, Annotated[float, Field(ge=0.001, le=1000)]] = KIND_WEIGHTS
+    kind_weights: dict[str, Annotated[float, Field(ge=0.001, le=1000)]] = {}
     model: Model = "blend"
     similarity: Metric = "blend"
     shrink: float = Field(10, ge=0)
@@ -87,13 +83,6 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     read_key: SecretStr | None = None
 
-    @field_validator("kind_weights")
-    @classmethod
-    def _add_to_the_defaults(cls, weights: dict[str, float]) -> dict[str, float]:
-        if taken := weights.keys() & set(UNWEIGHTED_KINDS):
-            raise ValueError(f"{', '.join(sorted(taken))} cannot be given a weight")
-        return KIND_WEIGHTS | weights
-
     @model_validator(mode="after")
     def _scale_has_a_width(self) -> Self:
         if self.rating_min >= self.rating_max:
@@ -109,9 +98,11 @@ class Settings(BaseSettings):
     def adopt(self, stored: dict[str, Any]) -> Self:
         """These settings with the namespace's saved values, unless one was set to something else."""
         for name, value in stored.items():
-            if name in self.model_fields_set and getattr(self, name) != value:
+            own = getattr(self, name)
+            agrees = own.items() <= value.items() if isinstance(value, dict) else own == value
+            if name in self.model_fields_set and not agrees:
                 raise Incompatible(
-                    f"namespace {self.namespace!r} was built with {name}={value}, not {getattr(self, name)}: "
+                    f"namespace {self.namespace!r} was built with {name}={value}, not {own}: "
                     "leave the setting out, or rebuild in a new namespace with `stream-recs replay`, or with "
                     "`copy-tombstones` and `load`"
                 )
@@ -126,11 +117,3 @@ def read_settings(**given: Any) -> Settings:
         raise BadInput(f"bad setting: {explain(error)}") from None
     except SettingsError as error:
         raise BadInput(f"bad setting: {error}; it must be JSON") from None
-
-
-def explain(error: ValidationError) -> str:
-    """Pydantic's findings on one line, without the input, which may be a secret."""
-    return "; ".join(
-        ": ".join([*map(str, found["loc"][:1]), found["msg"].removeprefix("Value error, ")])
-        for found in error.errors(include_url=False, include_input=False)[:3]
-    )

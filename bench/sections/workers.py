@@ -9,7 +9,7 @@ from bench.drain import Finish
 from bench.processes import cpu_seconds
 from bench.report import Row, Target
 from bench.rig import Rig
-from stream_recs.kafka.topics import input_topics
+from stream_recs.ingest.kafka.topics import input_topics
 from stream_recs.store.server import free_port
 
 HALF = Target("at most", 0.6, "ratio")

@@ -9,8 +9,8 @@ from operator import attrgetter
 import msgspec
 
 from stream_recs.errors import Unavailable
-from stream_recs.kafka.fetching import TopicPartition
-from stream_recs.kafka.records import RECORD_OVERHEAD, Batches, Record
+from stream_recs.ingest.kafka.fetching import TopicPartition
+from stream_recs.ingest.kafka.records import RECORD_OVERHEAD, Batches, Record
 
 MAX_WAITING_BYTES = 64 << 20  # decompressed, over all partitions
 OPEN_BATCH_BYTES = 8 << 20  # about what it takes to stand in the middle of a large compressed batch

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from stream_recs.agents.backlog import Partition
 from stream_recs.errors import Unavailable
-from stream_recs.kafka.client import missing_right
-from stream_recs.kafka.metadata import NO_LEADER, Leader, TopicState
-from stream_recs.kafka.topics import Topics, input_topics
+from stream_recs.ingest.kafka.client import missing_right
+from stream_recs.ingest.kafka.metadata import NO_LEADER, Leader, TopicState
+from stream_recs.ingest.kafka.topics import Topics, input_topics
 
 
 class ClusterView:

@@ -16,8 +16,8 @@ from stream_recs.agents.fetcher import Fetcher
 from stream_recs.agents.outages import Outages, in_words
 from stream_recs.agents.watchdog import WaitingForRedis
 from stream_recs.errors import Unavailable
-from stream_recs.kafka.fetching import TopicPartition
-from stream_recs.store import progress
+from stream_recs.ingest.kafka.fetching import TopicPartition
+from stream_recs.store import offsets
 from stream_recs.store.connection import Store
 
 log = logging.getLogger(__name__)
@@ -119,4 +119,4 @@ class Feed:
 
     async def _stored(self, sources: list[str] | None) -> dict[str, int]:
         with self._waiting_for_redis("read the offsets"):
-            return await asyncio.to_thread(progress.offsets, self._store, sources)
+            return await asyncio.to_thread(offsets.stored_offsets, self._store, sources)

@@ -12,11 +12,11 @@ from aiokafka import errors
 
 from stream_recs.agents.backlog import Partition
 from stream_recs.agents.cluster import ClusterView
-from stream_recs.kafka.client import describe_code, describe_error
-from stream_recs.kafka.fetching import Fetched, fetch, offset_ranges
-from stream_recs.kafka.metadata import NO_ID, TopicState
-from stream_recs.kafka.records import Batches, has_whole_batch
-from stream_recs.kafka.topics import Topics
+from stream_recs.ingest.kafka.client import describe_code, describe_error
+from stream_recs.ingest.kafka.fetching import Fetched, fetch, offset_ranges
+from stream_recs.ingest.kafka.metadata import NO_ID, TopicState
+from stream_recs.ingest.kafka.records import Batches, has_whole_batch
+from stream_recs.ingest.kafka.topics import Topics
 
 log = logging.getLogger(__name__)
 

@@ -10,10 +10,12 @@ from typing import Any, TypeVar
 
 from stream_recs.agents.backlog import Fetch, Message
 from stream_recs.agents.watchdog import WaitingForRedis
-from stream_recs.batch import Batch, Reject, Span
+from stream_recs.engine.metrics import WriterMetrics
 from stream_recs.errors import OffsetsMoved
-from stream_recs.metrics import WriterMetrics
+from stream_recs.ingest.batch import Batch
 from stream_recs.recommender import Recommender
+from stream_recs.store.dead_letters import Reject
+from stream_recs.store.offsets import Span
 
 BACKLOG = 4000  # with more messages than this waiting, lists are put off: a user's next events would undo the work,
 PUT_OFF_LISTS = 2.0  # but only for this many seconds

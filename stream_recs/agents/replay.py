@@ -6,10 +6,10 @@ from collections.abc import Callable
 from stream_recs.agents.feed import Assignment, Feed
 from stream_recs.agents.fetcher import Fetcher
 from stream_recs.agents.learner import Learner
+from stream_recs.engine.metrics import WriterMetrics
 from stream_recs.errors import BadInput
-from stream_recs.kafka.client import PATIENCE
-from stream_recs.kafka.topics import Topics, input_topics
-from stream_recs.metrics import WriterMetrics
+from stream_recs.ingest.kafka.client import PATIENCE
+from stream_recs.ingest.kafka.topics import Topics, input_topics
 from stream_recs.recommender import Recommender
 
 
@@ -20,7 +20,7 @@ async def replay(recs: Recommender, show_percent: Callable[[int], None]) -> None
     """
     async with Topics(recs.settings) as topics, Fetcher(topics) as fetcher:
         assignment = await _all_partitions(topics)
-        feed, learner = Feed(fetcher, recs.store), Learner(recs, WriterMetrics(recs, "replay"))
+        feed, learner = Feed(fetcher, recs.store), Learner(recs, WriterMetrics(recs.engine, "replay"))
         read, read_at = 0, time.monotonic()
         while True:
             fetch = await feed.next(assignment)

@@ -17,9 +17,9 @@ from faust.types import TP, Message
 
 from stream_recs.agents.backlog import Fetch
 from stream_recs.agents.feed import Assignment
-from stream_recs.kafka.client import client_options
-from stream_recs.kafka.fetching import TopicPartition
-from stream_recs.kafka.patched import GroupMember
+from stream_recs.ingest.kafka.client import client_options
+from stream_recs.ingest.kafka.fetching import TopicPartition
+from stream_recs.ingest.kafka.patched import GroupMember
 from stream_recs.settings import Settings
 
 LEAVE_WITHIN = 3.0

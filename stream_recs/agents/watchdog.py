@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import NoReturn
 
-from stream_recs.kafka.client import last_complaint
+from stream_recs.ingest.kafka.client import last_complaint
 
 log = logging.getLogger(__name__)
 

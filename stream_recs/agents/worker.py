@@ -14,12 +14,12 @@ from stream_recs.agents.fetcher import Fetcher
 from stream_recs.agents.learner import Learner
 from stream_recs.agents.transport import App, AsItIs, Delivery, group_name
 from stream_recs.agents.watchdog import Watchdog
+from stream_recs.engine.metrics import WriterMetrics
 from stream_recs.errors import Unavailable
-from stream_recs.kafka.client import missing_right
-from stream_recs.kafka.dead_letters import DeadLetters
-from stream_recs.kafka.fetching import TopicPartition
-from stream_recs.kafka.topics import Topics, input_topics
-from stream_recs.metrics import WriterMetrics
+from stream_recs.ingest.kafka.client import missing_right
+from stream_recs.ingest.kafka.dead_letters import DeadLetters
+from stream_recs.ingest.kafka.fetching import TopicPartition
+from stream_recs.ingest.kafka.topics import Topics, input_topics
 from stream_recs.recommender import Recommender
 
 log = logging.getLogger(__name__)

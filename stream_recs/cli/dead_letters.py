@@ -10,13 +10,13 @@ from typing import IO, Any
 import click
 import msgspec
 
-from stream_recs.batch import Span
 from stream_recs.cli.options import connect, setting_flags
 from stream_recs.errors import BadInput, OffsetsMoved
-from stream_recs.files.source import printable
+from stream_recs.ingest.files.source import printable
 from stream_recs.recommender import Recommender
 from stream_recs.store import dead_letters as stored
 from stream_recs.store.dead_letters import KEPT, DeadLetter
+from stream_recs.store.offsets import Span
 from stream_recs.store.writer import Writer
 
 REASONS_SHOWN = 10

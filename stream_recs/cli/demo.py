@@ -11,7 +11,7 @@ from rich.progress import track
 from rich.table import Table
 
 from stream_recs.recommender import Recommender
-from stream_recs.results import Entry
+from stream_recs.serving.results import Entry
 from stream_recs.settings import Model, Settings
 from stream_recs.shop import Shop
 

@@ -14,7 +14,7 @@ from stream_recs.evaluate.findings import Findings, findings_of
 from stream_recs.evaluate.measures import Estimate
 from stream_recs.evaluate.protocol import LIST_LENGTH, MIN_REQUESTS, plan_requests
 from stream_recs.evaluate.replay import replay
-from stream_recs.files import Columns
+from stream_recs.ingest.files import Columns
 from stream_recs.settings import read_settings
 
 

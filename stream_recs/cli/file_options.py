@@ -8,13 +8,14 @@ from typing import Any
 
 import click
 
-from stream_recs.batch import Reject, Report
 from stream_recs.cli.interpreter import suit_bulk_work
 from stream_recs.cli.options import setting_flags
-from stream_recs.files import Columns, Source
-from stream_recs.files.scratch import Scratch
-from stream_recs.files.source import described
+from stream_recs.ingest.batch import Report
+from stream_recs.ingest.files import Columns, Source
+from stream_recs.ingest.files.scratch import Scratch
+from stream_recs.ingest.files.source import described
 from stream_recs.settings import Settings
+from stream_recs.store.dead_letters import Reject
 
 SHOWN_REJECTS = 5
 

@@ -7,9 +7,9 @@ import click
 
 from stream_recs.cli.file_options import Tally, file_flags, open_sources, progress_bar
 from stream_recs.cli.options import connect, setting_flags
+from stream_recs.engine.loading import Load, Standing
 from stream_recs.errors import Unavailable
-from stream_recs.files import Columns
-from stream_recs.files.loading import Load, Standing
+from stream_recs.ingest.files import Columns
 
 RESUME = "Run the same command again to go on from there."
 
@@ -26,7 +26,7 @@ def load(paths: tuple[str, ...], columns: Columns, **flags: Any) -> None:
     """
     started, tally = time.perf_counter(), Tally()
     with connect(**flags) as recs, open_sources(paths, recs.settings, columns) as sources:
-        job = Load(recs, sources)
+        job = Load(recs.engine, sources)
         for news in filter(None, map(_news, job.standings)):
             click.echo(news)
         try:

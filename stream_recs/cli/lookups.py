@@ -7,8 +7,8 @@ import click
 import msgspec
 
 from stream_recs.cli.options import connect, setting_flags
-from stream_recs.files.source import printable
-from stream_recs.results import Entry, Reply, read_reply
+from stream_recs.ingest.files.source import printable
+from stream_recs.serving.results import Entry, Reply, read_reply
 from stream_recs.settings import Metric, Model
 from stream_recs.store import heartbeats
 

@@ -5,13 +5,14 @@ from typing import Any
 
 import click
 
-from stream_recs.batch import Reject, Report
 from stream_recs.cli.file_options import Tally, file_flags, open_sources, progress_bar
 from stream_recs.cli.options import setting_flags
 from stream_recs.errors import Unavailable
-from stream_recs.files import Columns, Unreadable, in_time_order
-from stream_recs.files.pages import encode, pages
+from stream_recs.ingest.batch import Report
+from stream_recs.ingest.files import Columns, Unreadable, in_time_order
+from stream_recs.ingest.files.pages import encode, pages
 from stream_recs.settings import Settings, read_settings
+from stream_recs.store.dead_letters import Reject
 
 EVENTS_PER_SEND, BYTES_PER_SEND = 10_000, 4 << 20
 LONG_EVENT, MAX_EVENT = 64 << 10, 1_000_000  # bytes of JSON; the second is within Kafka's default limit
@@ -43,7 +44,7 @@ async def _send(paths: Sequence[str], columns: Columns, settings: Settings, tall
 
     Returns whether the dead-letter topic has all of those.
     """
-    from stream_recs.kafka.producer import Producer
+    from stream_recs.ingest.kafka.producer import Producer
 
     in_topic = True
     async with Producer(settings) as producer:

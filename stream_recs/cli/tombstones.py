@@ -17,10 +17,10 @@ def copy_tombstones(into: str, **flags: Any) -> None:
 
     Run it before filling that namespace from old events, and again afterwards. `replay` does both by itself.
     """
-    from stream_recs.inheritance import inherit_tombstones
+    from stream_recs.engine.inheritance import inherit_tombstones
 
     old = read_settings(**flags).namespace
     if into == old:
         raise BadInput(f"{into!r} is the namespace whose tombstones are to be copied: name another")
     with connect(**flags | {"namespace": into}) as recs:
-        click.echo(f"Namespace {into} has the {inherit_tombstones(recs, old):,} tombstones of {old}.")
+        click.echo(f"Namespace {into} has the {inherit_tombstones(recs.engine, old):,} tombstones of {old}.")

@@ -23,10 +23,10 @@ def worker(**flags: Any) -> None:
     import asyncio
 
     from stream_recs.agents.worker import Worker
-    from stream_recs.metrics import WriterMetrics
+    from stream_recs.engine.metrics import WriterMetrics
 
     async def run() -> None:
-        metrics = WriterMetrics(recs, "worker")
+        metrics = WriterMetrics(recs.engine, "worker")
         worker = Worker(recs, metrics)
         if port := recs.settings.metrics_port:
             metrics.serve(recs.settings.host, port, worker.watchdog.why_stuck)
@@ -49,7 +49,7 @@ def replay(into: str, **flags: Any) -> None:
     import asyncio
 
     from stream_recs.agents.replay import replay as replay_topics
-    from stream_recs.inheritance import inherit_tombstones
+    from stream_recs.engine.inheritance import inherit_tombstones
 
     old = read_settings(**flags)
     if into == old.namespace:
@@ -58,10 +58,10 @@ def replay(into: str, **flags: Any) -> None:
     _log_from(logging.WARNING)
     with connect(**flags | topics | {"namespace": into}) as recs:
         _start(recs)
-        inherit_tombstones(recs, old.namespace)
+        inherit_tombstones(recs.engine, old.namespace)
         with progress_bar("Replaying", 100) as advance_to:
             asyncio.run(replay_topics(recs, advance_to))
-        forgotten = inherit_tombstones(recs, old.namespace)  # again, for those who were forgotten meanwhile
+        forgotten = inherit_tombstones(recs.engine, old.namespace)  # again, for those who were forgotten meanwhile
         stats = recs.stats()
     click.echo(f"Namespace {into} holds {stats.events:,} events; {stats.rejected:,} were rejected.")
     click.echo(f"It has the {forgotten:,} tombstones of {old.namespace}.")
@@ -73,7 +73,7 @@ def _start(recs: Recommender) -> None:
     """Compile and load before joining a group, so that no partition waits for it, but only once Kafka has answered."""
     import asyncio
 
-    from stream_recs.kafka.topics import Topics
+    from stream_recs.ingest.kafka.topics import Topics
 
     async def reach_kafka() -> None:
         async with Topics(recs.settings):

@@ -1,5 +1,1 @@
-"""One batch at a time: decode, commit, learn, refresh the lists. No broker, file or HTTP in here."""
-
-from stream_recs.engine.engine import Engine
-
-__all__ = ["Engine"]
+"""Commits batches, refreshes the lists and maintains the stored state. Every way in goes through `engine.Engine`."""

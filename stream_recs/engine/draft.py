@@ -3,28 +3,53 @@
 import hashlib
 from collections.abc import Sequence
 from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_recs.batch import Batch, Report, Valid
 from stream_recs.engine.entry import Entry
 from stream_recs.engine.interactions import as_touches
 from stream_recs.engine.items import Items
 from stream_recs.engine.replica import Replica
+from stream_recs.ingest.batch import Batch, Report
 from stream_recs.models import co_ratings as sums
 from stream_recs.models import profiles
 from stream_recs.models.arrays import NO_RATING, TOUCH, Array, lasting, touched
-from stream_recs.store import co_ratings, dead_letters, encoding, progress
+from stream_recs.store import co_ratings, dead_letters, encoding, offsets
 from stream_recs.store.people import People
-from stream_recs.store.turn import Turn
+from stream_recs.store.transaction import Transaction
 
 MAX_EXPIRIES = 2500
 # A silence counts for at most this share of the retention, so an old backfill survives the first live click.
 LONGEST_SILENCE = 1 / 3
 
 
+class Valid(NamedTuple):
+    place: int
+    kind: str
+    user: Any
+    item: Any
+    rating: float | None
+    ts: float
+    id: str | None
+    whole: Any
+
+
+def _events(batch: Batch) -> list[Valid]:
+    c, ids = batch.interactions, batch.event_ids
+    events = [
+        Valid(*row, ids.get(row[0]), None)
+        for row in zip(c.places, c.kinds, c.users, c.items, c.ratings, c.times, strict=True)
+    ]
+    events += [
+        Valid(p, e.kind, getattr(e, "user", None), getattr(e, "item", None), None, ts, ids.get(p), e)
+        for p, e, ts in batch.instructions
+    ]
+    return sorted(events)
+
+
 class Draft:
-    def __init__(self, turn: Turn, replica: Replica, batch: Batch) -> None:
+    def __init__(self, turn: Transaction, replica: Replica, batch: Batch) -> None:
         self.turn, self.replica, self.registry = turn, replica, replica.registry
         self.retention = replica.settings.retention_days * 86_400
         self.entry = Entry(self.registry.token, turn.token, self.registry.clock, self.registry.age)
@@ -36,7 +61,7 @@ class Draft:
         self._taken = 0  # touches taken from the profiles of merged and forgotten users
 
         of_users = []
-        for event in self._without_duplicates(batch.events):
+        for event in self._without_duplicates(_events(batch)):
             if event.kind == "item":
                 self.items.update(event.item, event.whole, event.ts)
             else:
@@ -51,7 +76,7 @@ class Draft:
                 continue
             for event in run:
                 (self._merge if event.kind == "merge" else self._forget)(event)
-        self.report.accepted = len(batch.events) - len(self.report.ignored)
+        self.report.accepted = len(batch) - len(batch.rejects) - len(self.report.ignored)
 
     def _without_duplicates(self, events: list[Valid]) -> list[Valid]:
         if not any(event.id for event in events):
@@ -76,7 +101,7 @@ class Draft:
             return
         kinds, users, names = [e.kind for e in events], [e.user for e in events], [e.item for e in events]
         ratings, times = [e.rating for e in events], [e.ts for e in events]
-        touches = as_touches(kinds, self.items.numbers(names), ratings, times, self.replica.settings.kind_weights)
+        touches = as_touches(kinds, self.items.numbers(names), ratings, times, self.replica.weights)
         order = np.argsort(touches["ts"], kind="stable")
         touches = touches.take(order)
         folded = self._fold(list(map(accounts.get, users, users)) if accounts else users, order, touches)
@@ -149,7 +174,7 @@ class Draft:
             users = items["users"][np.searchsorted(items["item"], changes.touches["item"]).clip(max=len(items) - 1)]
             co_ratings.log(self.turn, changes, list(people.changed), users)
         self._write_dead_letters()
-        self.note = progress.owe(self.turn, [user for user, kept in people.changed.items() if kept])
+        self.note = offsets.owe(self.turn, [user for user, kept in people.changed.items() if kept])
 
     def weight(self) -> int:
         """Roughly how much work the commit is for Redis, in bytes."""
@@ -158,10 +183,10 @@ class Draft:
 
     def _write_dead_letters(self) -> None:
         rejects = self.report.rejects
-        self.turn.head.rejected += len(rejects)
         if self.forgotten:
             names_one = dead_letters.naming(self.forgotten)
             letters = dead_letters.latest_first(self.turn.store)
             dead_letters.remove(self.turn, [letter.id for letter in letters if names_one(letter.payload)])
             rejects = [reject for reject in rejects if not names_one(reject.payload)]
+            self.turn.head.rejected += len(self.report.rejects) - len(rejects)
         dead_letters.add(self.turn, rejects)

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from stream_recs.batch import MAX_BATCH_EVENTS, Batch, Report
 from stream_recs.engine.agreement import Agreement
 from stream_recs.engine.draft import Draft
 from stream_recs.engine.entry import encode
@@ -17,10 +16,11 @@ from stream_recs.engine.sync import Sync
 from stream_recs.engine.upkeep import Upkeep
 from stream_recs.engine.warm_up import warm_up
 from stream_recs.errors import Incompatible, StreamRecsError, Unavailable
-from stream_recs.store import journal, progress
+from stream_recs.ingest.batch import MAX_BATCH_EVENTS, Batch, Report
+from stream_recs.store import journal, offsets
 from stream_recs.store.connection import Store
 from stream_recs.store.head import current_head
-from stream_recs.store.turn import Turn
+from stream_recs.store.transaction import Transaction
 
 COMMIT_BYTES = 1 << 20  # no transaction may hold Redis for long, so each is kept to about this much
 WORTH_A_THREAD = 200  # events; the models learn fewer when they are next needed
@@ -80,6 +80,28 @@ class Engine:
         while self.refresh():
             pass
 
+    def learn_events(self, events: Iterable[object]) -> Report:
+        total, done = Report(0, [], []), 0
+        for report in self.learn(self._batches(events)):
+            total.accepted += report.accepted
+            total.rejects += [reject._replace(place=done + reject.place) for reject in report.rejects]
+            total.ignored += [done + place for place in report.ignored]
+            done += report.accepted + report.rejected + len(report.ignored)
+        return total
+
+    def _batches(self, events: Iterable[object]) -> Iterator[Batch]:
+        numbered = enumerate(events)
+        while True:
+            batch = self.batch()
+            for number, event in numbered:
+                batch.add(event, number)
+                if batch.is_full:
+                    break
+            if not len(batch):
+                return
+            batch.rejects[:] = [reject._replace(origin=f"learn()[{reject.origin}]") for reject in batch.rejects]
+            yield batch
+
     def commit(self, batch: Batch, wait_for_replicas: bool = True) -> Report:
         """Count a batch and move its sources' offsets: all of it, exactly once, or none of it.
 
@@ -98,10 +120,10 @@ class Engine:
             self.batch_size = min(max(len(batch) * COMMIT_BYTES // draft.weight(), 100), MAX_BATCH_EVENTS)
             return draft.report
 
-    def _draft(self, batch: Batch, turn: Turn) -> Draft:
+    def _draft(self, batch: Batch, turn: Transaction) -> Draft:
         self._sync.follow(turn)
         self._settle_settings(turn, batch)
-        progress.advance(turn, batch.spans)
+        offsets.advance(turn, batch.spans)
         draft = Draft(turn, self._sync.replica, batch)
         draft.write()
         journal.append(turn, encode(draft.entry))
@@ -142,7 +164,7 @@ class Engine:
                 log.warning("Redis at %s had lost the lookup functions, and has them again", self.store.address)
             self._lookups_due = time.monotonic() + CHECK_LOOKUPS_EVERY
 
-    def _settle_settings(self, turn: Turn, batch: Batch) -> None:
+    def _settle_settings(self, turn: Transaction, batch: Batch) -> None:
         if not turn.head.commit:
             turn.store.install_lookups()
             turn.save_settings()

@@ -12,7 +12,7 @@ from stream_recs.models.arrays import Array, best_first
 from stream_recs.models.state import NEIGHBOUR, PEARSON_NEIGHBOURS
 from stream_recs.store import co_ratings
 from stream_recs.store.head import Head
-from stream_recs.store.turn import Conflict, Turn
+from stream_recs.store.transaction import Conflict, Transaction
 
 PAIRS_PER_STEP = 100_000
 MAX_LOG_BYTES, MAX_LOG_RECORDS = 4 << 20, 2000  # a reader of the sums reads the whole log
@@ -73,7 +73,7 @@ class Step:
         self.fold, self.below, self.items, self.growth, self.pearson = fold, below, items, growth, pearson
         self.rows = {item: row.size and co_ratings.pack(row) for item, row in zip(items.tolist(), rows, strict=True)}
 
-    def write(self, turn: Turn) -> None:
+    def write(self, turn: Transaction) -> None:
         fold, head, keys = self.fold, turn.head, turn.keys
         if not fold.is_current(head) or head.folded_below != self.below:
             raise Conflict

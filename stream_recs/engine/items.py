@@ -7,11 +7,11 @@ import numpy as np
 
 from stream_recs.engine.entry import ITEM, Entry
 from stream_recs.engine.registry import Registry
-from stream_recs.events import ItemEvent
+from stream_recs.ingest.events import ItemEvent
 from stream_recs.models.arrays import Array
 from stream_recs.store import catalogue, encoding
 from stream_recs.store.catalogue import Listing
-from stream_recs.store.turn import Turn
+from stream_recs.store.transaction import Transaction
 
 LISTING_FIELDS = {"title", "tags", "hidden", "expires", "boost"}
 
@@ -47,7 +47,7 @@ class Items:
         change["item"], change["users"], change["active"], change["lasting"] = items, users, active, lasting
         self._changes.append(change)
 
-    def write(self, turn: Turn, idle: Array) -> Array:
+    def write(self, turn: Transaction, idle: Array) -> Array:
         """Queue the changes, retiring those of `idle` that had none. Returns an ITEM for each changed one, in order."""
         self.count(np.array(list(self._listed), np.int32), 0)
         items = self._totals()
@@ -71,13 +71,13 @@ class Items:
         items["users"][known] += self._registry.standing["users"][numbers[known]]
         return items
 
-    def _write_listings(self, turn: Turn) -> None:
+    def _write_listings(self, turn: Transaction) -> None:
         old, new = self._registry.listings, self._entry.listings
         catalogue.list_items(turn, [(item, name, old.get(item), new[item]) for item, name in self._listed.items()])
         boosted = self._registry.boosts.keys() - new.keys() or any(listing.boosted for listing in new.values())
         turn.write("HSET", turn.keys.now, "boosted", int(bool(boosted)))
 
-    def _retire(self, turn: Turn, idle: list[int]) -> Array:
+    def _retire(self, turn: Transaction, idle: list[int]) -> Array:
         registry = self._registry
         gone = {name: item for item in idle if item not in registry.listings and (name := registry.names[item])}
         catalogue.retire(turn, gone)

@@ -9,7 +9,7 @@ from stream_recs.engine.renewals import Renewals
 from stream_recs.engine.sync import Basis, Sync
 from stream_recs.engine.threads import ahead
 from stream_recs.models.arrays import TOUCH
-from stream_recs.store import progress
+from stream_recs.store import offsets
 
 LISTS_PER_TURN, PROFILE_BYTES_PER_TURN = 500, 1 << 20
 
@@ -39,7 +39,7 @@ class OwedLists:
     def adopt_abandoned(self, after: float) -> None:
         """Take on the lists that other writers have owed for `after` seconds."""
         self._drop_if_outdated()
-        while notes := progress.abandoned(self.sync.session, set(self._notes), 0 if self._starting else after):
+        while notes := offsets.abandoned(self.sync.session, set(self._notes), 0 if self._starting else after):
             users = list({user: None for users in notes.values() for user in users})
             self.add(self._read(users), notes, current=False)
             self.sync.trained()  # so that it knows every item in these profiles
@@ -71,7 +71,7 @@ class OwedLists:
                         turn.head.trending = commit
                         turn.write_pairs("HSET", turn.keys.now, hot.items())
                     if some is shares[-1]:
-                        progress.settle(turn, self._notes)
+                        offsets.settle(turn, self._notes)
                 self._schedule_renewals(some, turn.head.events)
                 for user in some:
                     del self.profiles[user]

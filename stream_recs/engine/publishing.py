@@ -3,14 +3,15 @@
 import msgspec
 import numpy as np
 
-from stream_recs import neighbourhood, on_demand
+from stream_recs.engine import named_models, neighbourhood
 from stream_recs.engine.replica import Replica
+from stream_recs.families import families
 from stream_recs.models import blend
 from stream_recs.models.arrays import TOUCH, Array, starts_of, touched
 from stream_recs.models.ranking import NEIGHBOURS
 from stream_recs.store import catalogue, encoding
 from stream_recs.store.connection import Store
-from stream_recs.store.turn import Turn
+from stream_recs.store.transaction import Transaction
 
 HOT_ITEMS = 220
 
@@ -23,9 +24,9 @@ def user_lists(store: Store, replica: Replica, profiles: dict[str, bytes]) -> li
     if model == "blend":
         return replica.blend_lists(touches, starts)
     each = zip(profiles, np.split(touches, starts[1:-1]), strict=True)
-    if model in on_demand.LEARNED_MODELS:
-        return [on_demand.learned_list(replica, own, model) for _, own in each]
-    return [on_demand.rated_list(store, user, own, model) for user, own in each]
+    if model in named_models.LEARNED_MODELS:
+        return [named_models.learned_list(replica, own, model) for _, own in each]
+    return [named_models.rated_list(store, user, own, model) for user, own in each]
 
 
 def what_is_hot(replica: Replica) -> dict[str, bytes | float]:
@@ -33,6 +34,7 @@ def what_is_hot(replica: Replica) -> dict[str, bytes | float]:
     fields: dict[str, bytes | float] = {
         "clock": replica.registry.clock,
         "blend": msgspec.json.encode(blend.summary(replica.models.blend)),
+        "families": msgspec.json.encode(families(blend.SIGNALS)),
     }
     for audience, items, priors, vectors in replica.models.hot_lists(HOT_ITEMS, replica.registry.boosts):
         fields[audience] = encoding.hot_list(items, priors)
@@ -55,7 +57,7 @@ class NeighbourLists:
             nearest = (neighbourhood.of_item(store, item, metric).best(NEIGHBOURS) for item in items.tolist())
             self.lists = [encoding.plain_entries(*neighbours).tobytes() for neighbours in nearest]
 
-    def write(self, turn: Turn) -> None:
+    def write(self, turn: Transaction) -> None:
         names, listings = self.registry.names, self.registry.listings
         rows = zip(self.items.tolist(), encoding.codes(self.items), self.lists, self.ranks.tolist(), strict=True)
         alive = [row for row in rows if names[row[0]] is not None]

@@ -16,11 +16,13 @@ from stream_recs.engine.entry import ITEM, Entry, decode
 from stream_recs.engine.interactions import as_touches
 from stream_recs.engine.registry import Registry
 from stream_recs.engine.threads import background
+from stream_recs.ingest.kinds import kinds_under
 from stream_recs.models import profiles
 from stream_recs.models.arrays import RATING_UNIT, STEP, TOUCH, TRAIL, Array, last_seen, starts_of
+from stream_recs.models.audiences import VISIT_GAP as VISIT
 from stream_recs.models.ensemble import Ensemble
 from stream_recs.models.state import NEIGHBOUR, PEARSON_NEIGHBOURS
-from stream_recs.settings import VISIT, Settings
+from stream_recs.settings import Settings
 from stream_recs.store import encoding, journal
 from stream_recs.store.connection import Store
 from stream_recs.store.head import Head
@@ -49,6 +51,7 @@ class Replica:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.scale = profiles.Scale(round(settings.rating_min * RATING_UNIT), round(settings.rating_max * RATING_UNIT))
+        self.weights = {name: kind.weight for name, kind in kinds_under(settings).items()}
         self.registry = Registry()
         self.models = Ensemble(settings.factors, settings.negative_ratio, settings.seed)
         self.foreign_commits = 0
@@ -122,7 +125,7 @@ class Replica:
         """A profile as it would be after clicks, now, on those of these items that exist."""
         items = [self.registry.numbers[name] for name in names if name in self.registry.numbers]
         n, now = len(items), self.registry.clock
-        clicks = as_touches(["click"] * n, items, [None] * n, [now] * n, self.settings.kind_weights)
+        clicks = as_touches(["click"] * n, items, [None] * n, [now] * n, self.weights)
         return profiles.fold(
             *encoding.joined([touches.tobytes()], TOUCH), clicks, np.zeros(n, np.int64), self.scale
         ).touches

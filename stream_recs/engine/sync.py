@@ -11,7 +11,7 @@ from stream_recs.store import journal
 from stream_recs.store.connection import Store
 from stream_recs.store.head import Head, current_head
 from stream_recs.store.session import Session
-from stream_recs.store.turn import Conflict, Turn
+from stream_recs.store.transaction import Conflict, Transaction
 from stream_recs.store.writer import Writer
 
 FAR_BEHIND = 64  # commits
@@ -45,7 +45,7 @@ class Sync:
         self.replica.train()
         return self.replica
 
-    def follow(self, turn: Turn) -> None:
+    def follow(self, turn: Transaction) -> None:
         """Bring the replica level with a turn's head. If that is long work, do it out of turn and raise `Conflict`."""
         is_near = self._just_caught_up or turn.head.commit <= self.replica.registry.commit + FAR_BEHIND
         self._just_caught_up = False
@@ -56,7 +56,7 @@ class Sync:
             raise Conflict
 
     @contextmanager
-    def turn_for_derived_data(self) -> Iterator[Turn]:
+    def turn_for_derived_data(self) -> Iterator[Transaction]:
         """A turn for writing what was made from the replica. It raises `Conflict` if Redis has lost that history."""
         with self.writer.turn() as turn:
             self.follow(turn)

@@ -13,7 +13,7 @@ from stream_recs.engine.sync import Sync
 from stream_recs.engine.threads import ahead
 from stream_recs.store import catalogue, journal
 from stream_recs.store.head import Head, current_head
-from stream_recs.store.turn import Conflict
+from stream_recs.store.transaction import Conflict
 
 HURRIED_NEIGHBOURS_EVERY = 2.0
 SNAPSHOT_AFTER_BYTES, SNAPSHOT_AFTER_COMMITS = 16 << 20, 4000

@@ -13,7 +13,7 @@ from stream_recs.store import encoding
 
 def warm_up(settings: Settings) -> None:
     replica = Replica(settings)
-    clicks = as_touches(["click"] * 2, [0, 1], [None] * 2, [1.0, 2.0], settings.kind_weights)
+    clicks = as_touches(["click"] * 2, [0, 1], [None] * 2, [1.0, 2.0], replica.weights)
     folded = profiles.fold(*encoding.joined([b""], TOUCH), clicks, np.zeros(2, np.int64), replica.scale)
     run = folded.trail.tobytes(), folded.steps.tobytes()
     replica.accept(Entry("", "", 2, 0, names=["a", "b"], runs=[run]))

@@ -11,11 +11,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from stream_recs.batch import Batch, Valid
 from stream_recs.errors import BadInput
-from stream_recs.files import Source, in_time_order
+from stream_recs.ingest.batch import Batch
+from stream_recs.ingest.events import ForgetEvent, MergeEvent
+from stream_recs.ingest.files import Source, in_time_order
+from stream_recs.ingest.kinds import Kind
+from stream_recs.models.flags import DISLIKED
 from stream_recs.settings import Settings
 
 LIST_LENGTH = 10
@@ -105,31 +108,31 @@ def _liked_from(settings: Settings) -> float:
 def _interactions(logs: Sequence[Source], settings: Settings) -> Iterator[Interaction]:
     touched, accounts = defaultdict[str, dict[str, float]](dict), dict[str, str]()
     liked_from = _liked_from(settings)
-    for place, event in _valid_events(logs, settings):
-        kind, item, rating, ts = event.kind, event.item, event.rating, event.ts
-        user = accounts.get(event.user, event.user)
-        if kind == "merge":
-            accounts[user] = account = accounts.get(event.whole.into, event.whole.into)
-            touched[account] = touched.pop(user, {}) | touched[account]
-        elif kind == "forget":
-            touched.pop(user, None)
-        elif kind not in ("item", "unrate"):
-            liked = kind != "dislike" and (rating is None or rating >= liked_from)
+    for place, kind, event, ts in _valid_events(logs, settings):
+        if isinstance(event, MergeEvent):
+            guest = accounts.get(event.user, event.user)
+            accounts[guest] = account = accounts.get(event.into, event.into)
+            touched[account] = touched.pop(guest, {}) | touched[account]
+        elif isinstance(event, ForgetEvent):
+            touched.pop(accounts.get(event.user, event.user), None)
+        elif kind.is_interaction and not kind.withdraws_rating:
+            user, item, rating = accounts.get(event.user, event.user), event.item, event.rating
+            liked = not kind.flags & DISLIKED and (rating is None or rating >= liked_from)
             seen = touched[user]
             yield Interaction(place, user, item, ts, rating is not None, liked and item not in seen, seen)
             seen.setdefault(item, ts)
 
 
-def _valid_events(logs: Sequence[Source], settings: Settings) -> Iterator[tuple[int, Valid]]:
+def _valid_events(logs: Sequence[Source], settings: Settings) -> Iterator[tuple[int, Kind, Any, float]]:
+    """Each good row that has a time: its place among the rows, its kind, its model and its time."""
     batch = Batch(settings)
-    for place, (_, line, raw) in enumerate(in_time_order(logs)):
-        if batch.is_full:
-            batch = Batch(settings)
+    for place, (_, _, raw) in enumerate(in_time_order(logs)):
         if isinstance(raw, dict) and raw.get("ts") is not None:
-            accepted = len(batch.events)
-            batch.add(raw, line)
-            if len(batch.events) > accepted:
-                yield place, batch.events[-1]
+            try:
+                kind, event, ts = batch.check(raw)
+            except ValueError:
+                continue
+            yield place, batch.kinds[kind], event, ts
 
 
 def _refuse_if_too_small(plan: Plan, settings: Settings) -> None:

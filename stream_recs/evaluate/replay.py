@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
-from stream_recs.batch import Batch, Report
 from stream_recs.evaluate.protocol import LIST_LENGTH, Plan, Request
-from stream_recs.files import Source, add_row
-from stream_recs.files.spool import interleaved
-from stream_recs.lookups import MAX_RESULTS
+from stream_recs.ingest.batch import Batch, Report
+from stream_recs.ingest.files import Source, add_row
+from stream_recs.ingest.files.spool import interleaved
 from stream_recs.recommender import Recommender
+from stream_recs.serving.lookups import MAX_RESULTS
 from stream_recs.settings import Model, Settings
 
 DAILY = "blend-daily"

@@ -12,10 +12,11 @@ import numpy as np
 from stream_recs.models import evidence as personal
 from stream_recs.models import popularity as popular
 from stream_recs.models.arrays import Array
+from stream_recs.models.audiences import REGULAR_FROM as REGULAR
+from stream_recs.models.audiences import VISIT_GAP as VISIT
 from stream_recs.models.evidence import MAX_CANDIDATES, Evidence
 from stream_recs.models.kernel import F32, dot, exp, kernel, part, uniform
 from stream_recs.models.state import State
-from stream_recs.settings import REGULAR, VISIT
 
 SIGNALS = personal.SIGNALS + popular.SIGNALS
 PERSONAL, SIGNAL_COUNT = len(personal.SIGNALS), len(SIGNALS)

@@ -3,10 +3,10 @@
 from stream_recs.models import blend as blending
 from stream_recs.models import co_occurrence, factors, popularity
 from stream_recs.models.arrays import Array
+from stream_recs.models.audiences import VISIT_GAP as VISIT
 from stream_recs.models.evidence import Evidence, recall
 from stream_recs.models.kernel import kernel
 from stream_recs.models.state import State
-from stream_recs.settings import VISIT
 
 
 @kernel

@@ -6,13 +6,13 @@ import numpy as np
 
 from stream_recs.models import evidence as personal
 from stream_recs.models.arrays import Array
+from stream_recs.models.audiences import REGULAR_FROM as REGULAR
 from stream_recs.models.blend import NEVER, NEW, PERSONAL, RETURNING, VISITING, add_scores
 from stream_recs.models.co_occurrence import affinity, rarity, row_of
 from stream_recs.models.evidence import LFM, MAX_CANDIDATES, SUM_OF, SUMS, Evidence
 from stream_recs.models.factors import adopt
 from stream_recs.models.kernel import F32, keep_best, kernel, part
 from stream_recs.models.state import State
-from stream_recs.settings import REGULAR
 
 SHALLOWEST, DEEPEST = 16, 60  # a longer history earns a longer cached list
 REPEATS = 5  # items already touched that are kept beside them, for lookups that allow repeats

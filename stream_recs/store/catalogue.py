@@ -10,7 +10,7 @@ import msgspec
 from stream_recs.store import encoding
 from stream_recs.store.connection import Store
 from stream_recs.store.layout import UNTOUCHED
-from stream_recs.store.turn import Turn
+from stream_recs.store.transaction import Transaction
 
 
 class Listing(msgspec.Struct, array_like=True, gc=False):
@@ -40,19 +40,19 @@ def item_numbers(store: Store, names: Sequence[str]) -> list[int | None]:
     return [code and encoding.item_of(code) for code in store.fields(store.keys.codes, names)]
 
 
-def name_items(turn: Turn, numbers: Mapping[str, int]) -> None:
+def name_items(turn: Transaction, numbers: Mapping[str, int]) -> None:
     codes = encoding.codes(list(numbers.values()))
     turn.write_pairs("HSET", turn.keys.codes, zip(numbers, codes, strict=True))
     turn.write_pairs("HSET", turn.keys.cards, zip(codes, map(encoding.card, numbers), strict=True))
 
 
-def count_users(turn: Turn, items: Sequence[int], users: Sequence[int]) -> None:
+def count_users(turn: Transaction, items: Sequence[int], users: Sequence[int]) -> None:
     counts = list(zip(users, encoding.codes(items), strict=True))
     turn.write_pairs("ZADD", turn.keys.popular, (pair for pair in counts if pair[0] > 0))
     turn.write_all("ZREM", turn.keys.popular, (code for count, code in counts if count <= 0))
 
 
-def list_items(turn: Turn, changes: Sequence[tuple[int, str, Listing | None, Listing]]) -> None:
+def list_items(turn: Transaction, changes: Sequence[tuple[int, str, Listing | None, Listing]]) -> None:
     """Write changed entries, each given as its item's number and id, the old entry and the new."""
     keys, now = turn.keys, time.time()
     cards, boosts = {}, {}
@@ -76,7 +76,7 @@ def list_items(turn: Turn, changes: Sequence[tuple[int, str, Listing | None, Lis
         turn.write("HSET", keys.now, "newest", now)
 
 
-def shelve(turn: Turn, items: Iterable[tuple[bytes, float, Listing | None]]) -> None:
+def shelve(turn: Transaction, items: Iterable[tuple[bytes, float, Listing | None]]) -> None:
     """Give items that have users their rank on each of their shelves."""
     ranked = defaultdict[str, list[object]](list)
     for code, rank, listing in items:
@@ -86,7 +86,7 @@ def shelve(turn: Turn, items: Iterable[tuple[bytes, float, Listing | None]]) -> 
         turn.write("ZADD", key, *pairs)
 
 
-def unshelve(turn: Turn, items: Mapping[int, Listing | None]) -> None:
+def unshelve(turn: Transaction, items: Mapping[int, Listing | None]) -> None:
     removed = defaultdict[str, list[bytes]](list)
     for code, listing in zip(encoding.codes(list(items)), items.values(), strict=True):
         for key in _shelves(turn, listing):
@@ -95,7 +95,7 @@ def unshelve(turn: Turn, items: Mapping[int, Listing | None]) -> None:
         turn.write("ZREM", key, *codes)
 
 
-def retire(turn: Turn, numbers: Mapping[str, int]) -> None:
+def retire(turn: Transaction, numbers: Mapping[str, int]) -> None:
     """Remove every trace of items that are not in the catalogue."""
     keys, codes = turn.keys, encoding.codes(list(numbers.values()))
     turn.write_all("HDEL", keys.codes, numbers)
@@ -103,5 +103,5 @@ def retire(turn: Turn, numbers: Mapping[str, int]) -> None:
         turn.write_all(command, key, codes)
 
 
-def _shelves(turn: Turn, listing: Listing | None) -> set[str]:
+def _shelves(turn: Transaction, listing: Listing | None) -> set[str]:
     return {turn.keys.shelf, *(turn.keys.tag + tag for tag in (listing and listing.tags) or ())}

@@ -15,7 +15,7 @@ from stream_recs.models.arrays import RATING_UNIT, Array, ranges
 from stream_recs.settings import RATING_LIMIT
 from stream_recs.store.connection import Store
 from stream_recs.store.head import read_head
-from stream_recs.store.turn import Turn
+from stream_recs.store.transaction import Transaction
 
 MAX_RATERS = 2000
 ROWS_PER_READ = 64
@@ -24,7 +24,7 @@ ROWS_PER_READ = 64
 _RATING_BITS, _RATING_OFFSET = 18, RATING_LIMIT * RATING_UNIT
 
 
-def log(turn: Turn, changes: sums.RatingChanges, users: Sequence[str], item_users: Array) -> None:
+def log(turn: Transaction, changes: sums.RatingChanges, users: Sequence[str], item_users: Array) -> None:
     """Record what a commit does to the sums and the raters. `item_users` is each changed item's number of users."""
     if len(changes.shares):
         turn.write("RPUSH", turn.keys.co_ratings_log, changes.shares.tobytes())

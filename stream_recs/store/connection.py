@@ -10,7 +10,9 @@ from typing import Any
 import redis
 
 from stream_recs.errors import Incompatible, StreamRecsError
-from stream_recs.settings import REGULAR, VISIT, Settings
+from stream_recs.models.audiences import REGULAR_FROM as REGULAR
+from stream_recs.models.audiences import VISIT_GAP as VISIT
+from stream_recs.settings import Settings
 from stream_recs.store import layout, refusals, server
 from stream_recs.store.address import Address
 

@@ -4,19 +4,28 @@ import json
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import msgspec
 from ahocorasick_rs import BytesAhoCorasick
 
-from stream_recs.batch import Reject
 from stream_recs.store.connection import Store
-from stream_recs.store.turn import Turn
+from stream_recs.store.transaction import Transaction
 
 KEPT = 10_000
 MAX_PAYLOAD = 4096
 MAX_PER_COMMIT = 2000
 
 _read_object = msgspec.json.Decoder(dict).decode
+
+
+class Reject(NamedTuple):
+    """A bad event. `place` counts from 0 over every event given to its batch, good or bad."""
+
+    place: int
+    reason: str
+    origin: str
+    payload: bytes
 
 
 @dataclass(frozen=True)
@@ -29,7 +38,8 @@ class DeadLetter:
     truncated: bool
 
 
-def add(turn: Turn, rejects: Sequence[Reject]) -> None:
+def add(turn: Transaction, rejects: Sequence[Reject]) -> None:
+    turn.head.rejected += len(rejects)
     for _, reason, origin, payload in rejects[-MAX_PER_COMMIT:]:
         fields = (
             "reason",
@@ -44,7 +54,7 @@ def add(turn: Turn, rejects: Sequence[Reject]) -> None:
         turn.write("XADD", turn.keys.dead_letters, "MAXLEN", KEPT, "*", *fields)
 
 
-def remove(turn: Turn, ids: Collection[str]) -> None:
+def remove(turn: Transaction, ids: Collection[str]) -> None:
     turn.write_all("XDEL", turn.keys.dead_letters, ids)
 
 

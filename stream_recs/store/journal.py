@@ -8,7 +8,7 @@ import cramjam
 from stream_recs.errors import Incompatible
 from stream_recs.store.connection import Store
 from stream_recs.store.head import Head
-from stream_recs.store.turn import Conflict, Turn
+from stream_recs.store.transaction import Conflict, Transaction
 
 CHUNK = 1 << 20
 LEASE = 60
@@ -25,7 +25,7 @@ def damaged(store: Store) -> Incompatible:
     )
 
 
-def append(turn: Turn, entry: bytes) -> None:
+def append(turn: Transaction, entry: bytes) -> None:
     head, key = turn.head, turn.keys.journal
     head.commit, head.token, head.journal_bytes = head.commit + 1, turn.token, head.journal_bytes + len(entry)
     turn.require(("XRANGE", key, f"{head.commit}-0", "+", "COUNT", 1), [], otherwise=damaged(turn.store))
@@ -76,7 +76,7 @@ class Upload:
             self.store.redis.pipeline().rpush(self.key, chunk).expire(self.key, LEASE).execute()
             self.chunks, self.size = self.chunks + 1, self.size + size
 
-    def install(self, turn: Turn, commit: int, journal_bytes: int) -> None:
+    def install(self, turn: Transaction, commit: int, journal_bytes: int) -> None:
         """Make it the namespace's snapshot. It was taken at `commit`, when the journal had `journal_bytes`."""
         keys, head = turn.keys, turn.head
         if commit > head.snapshot:

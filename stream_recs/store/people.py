@@ -10,7 +10,7 @@ import numpy as np
 from stream_recs.models.arrays import TOUCH, Array, last_seen, lasting, starts_of, touched
 from stream_recs.store import tombstones
 from stream_recs.store.connection import Store
-from stream_recs.store.turn import Turn
+from stream_recs.store.transaction import Transaction
 
 
 def profile(store: Store, user: str) -> Array:
@@ -37,7 +37,7 @@ def _earliest(touches: Array) -> float:
 class People:
     """The users of one commit: read at its start, changed here, and written at its end."""
 
-    def __init__(self, turn: Turn, users: Collection[str], leaving: Collection[str]) -> None:
+    def __init__(self, turn: Transaction, users: Collection[str], leaving: Collection[str]) -> None:
         """`leaving` are those of the users who are merged or forgotten, and so take their guests with them."""
         self._turn, self._store, self._keys = turn, turn.store, turn.keys
         self.stored: dict[str, bytes] = {}

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from stream_recs.store.connection import Store
 from stream_recs.store.layout import Keys
-from stream_recs.store.turn import Turn
+from stream_recs.store.transaction import Transaction
 
 PAGE = 1000
 
@@ -31,7 +31,7 @@ def read(store: Store, users: Sequence[str], namespaces: Collection[str]) -> dic
     return times
 
 
-def write(turn: Turn, forgotten_at: Mapping[str, float], erased_until: Mapping[str, float]) -> None:
+def write(turn: Transaction, forgotten_at: Mapping[str, float], erased_until: Mapping[str, float]) -> None:
     """A `forget` also erases events that are dated after it. `erased_until` keeps those out of copies."""
     keys, namespace = turn.keys, turn.store.settings.namespace
     turn.write_pairs("HSET", keys.forgotten, ((hashed(user, namespace), ts) for user, ts in forgotten_at.items()))
@@ -49,7 +49,7 @@ def pages(store: Store, namespace: str) -> Iterator[dict[bytes, float]]:
             yield {name: max(float(page[name]), until or 0) for name, until in zip(page, erased_until, strict=True)}
 
 
-def inherit(turn: Turn, page: Mapping[bytes, float], namespaces: Collection[str]) -> None:
+def inherit(turn: Transaction, page: Mapping[bytes, float], namespaces: Collection[str]) -> None:
     """Take over a page of tombstones, which were made under the names of these namespaces."""
     stored = turn.store.fields(turn.keys.forgotten, list(page))
     later = ((name, max(ts, float(own or 0))) for (name, ts), own in zip(page.items(), stored, strict=True))

@@ -13,7 +13,7 @@ from stream_recs.errors import Unavailable
 from stream_recs.store.connection import Store
 from stream_recs.store.refusals import Disconnected
 from stream_recs.store.session import Session
-from stream_recs.store.turn import Conflict, Overtaken, Turn, open_queue
+from stream_recs.store.transaction import Conflict, Overtaken, Transaction, open_queue
 
 # All in seconds. A turn is leased, so that a writer that dies in its turn holds up the others only for so long.
 SHORTEST_LEASE, LONGEST_LEASE = 1.0, 60.0
@@ -49,7 +49,7 @@ class Writer:
         assert self._session, "only `persist` opens a session"
         return self._session
 
-    def commit(self, prepare: Callable[[Turn], Result], wait_for_replicas: bool = True) -> Result:
+    def commit(self, prepare: Callable[[Transaction], Result], wait_for_replicas: bool = True) -> Result:
         """Write exactly once what `prepare` queues on a turn. Of its several runs, return the one that landed."""
         in_doubt: dict[str, Result] = {}  # by token, the runs that Redis may have applied
 
@@ -102,7 +102,7 @@ class Writer:
         )
 
     @contextmanager
-    def turn(self) -> Iterator[Turn]:
+    def turn(self) -> Iterator[Transaction]:
         """A turn that is not finished is given up."""
         turn, taken_at = self._take_turn(), time.monotonic()
         try:
@@ -142,13 +142,13 @@ class Writer:
             self._reset()
         self._session = self._session or Session(self.store)
 
-    def _take_turn(self) -> Turn:
+    def _take_turn(self) -> Transaction:
         self.check_server()
         if not self._has_queued:
             open_queue(self.session)
             self._has_queued = True
         for wait in WAITS:
-            if turn := Turn.take(self.session, wait, self._lease):
+            if turn := Transaction.take(self.session, wait, self._lease):
                 return turn
         log.warning("waited %d seconds for the turn to write to Redis at %s", sum(WAITS), self.store.address)
         raise Conflict

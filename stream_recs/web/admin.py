@@ -5,11 +5,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from stream_recs.families import families
-from stream_recs.lookups import MAX_RESULTS
 from stream_recs.recommender import Recommender
-from stream_recs.results import Reply, Touch
-from stream_recs.store import dead_letters, heartbeats
+from stream_recs.serving.lookups import MAX_RESULTS
+from stream_recs.serving.results import Reply, Touch
+from stream_recs.store import dead_letters, heartbeats, reports
 from stream_recs.store.samples import sample_users
 from stream_recs.web.openapi import returns
 from stream_recs.web.questions import WhatIf
@@ -26,7 +25,7 @@ def admin_routes(recs: Recommender) -> APIRouter:
     def overview() -> Response:
         """The counts, each running writer's rate, lag and delay, and what the blend has learned."""
         writers, blend = heartbeats.current(recs.store), recs.blend()
-        grouped = families(next((learned["weights"] for learned in blend.values()), ()))
+        grouped = reports.signal_families(recs.store)
         return json_reply(Overview(recs.settings.namespace, time.time(), recs.stats(), writers, blend, grouped))
 
     @router.get("/dead-letters", responses=returns(list[Letter]))

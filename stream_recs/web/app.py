@@ -11,10 +11,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
-from stream_recs.batch import MAX_MESSAGE_BYTES
 from stream_recs.errors import StreamRecsError
+from stream_recs.ingest.batch import MAX_MESSAGE_BYTES
 from stream_recs.recommender import Recommender
-from stream_recs.results import Reply, Stats
+from stream_recs.serving.results import Reply, Stats
 from stream_recs.store.pipeline import Pipeline
 from stream_recs.web import openapi
 from stream_recs.web.admin import admin_routes

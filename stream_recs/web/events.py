@@ -6,8 +6,8 @@ from typing import Protocol, Self
 from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic_core import from_json
 
-from stream_recs.batch import MAX_MESSAGE_EVENTS
 from stream_recs.errors import BadInput
+from stream_recs.ingest.batch import MAX_MESSAGE_EVENTS
 from stream_recs.web.openapi import EVENTS_BODY, returns
 from stream_recs.web.replies import Receipt, Verdict, json_reply
 from stream_recs.web.traffic import Traffic

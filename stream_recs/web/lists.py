@@ -10,10 +10,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from stream_recs.errors import BadInput, StreamRecsError
-from stream_recs.lookups import ID_LISTS
+from stream_recs.errors import BadInput, StreamRecsError, explain
 from stream_recs.recommender import Recommender
-from stream_recs.settings import explain
+from stream_recs.serving.lookups import ID_LISTS
 from stream_recs.store.pipeline import Pipeline
 from stream_recs.web.questions import Basket, Popular, Question, Recommendations, Similar, Trending
 from stream_recs.web.replies import failure

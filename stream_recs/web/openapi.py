@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 from pydantic.json_schema import models_json_schema
 
-from stream_recs.batch import MAX_MESSAGE_EVENTS
-from stream_recs.events import Event, ItemEvent
-from stream_recs.results import Reply, Touch
+from stream_recs.ingest.batch import MAX_MESSAGE_EVENTS
+from stream_recs.ingest.events import Event, ItemEvent
+from stream_recs.serving.results import Reply, Touch
 from stream_recs.web.replies import Letter, Overview, Problem, Receipt
 
 Json = dict[str, Any]

@@ -5,10 +5,10 @@ from typing import Any, Literal, Self
 import msgspec
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from stream_recs.events import Id
-from stream_recs.lookups import MAX_RESULTS
+from stream_recs.ingest.events import Id
 from stream_recs.recommender import Recommender
-from stream_recs.results import Entry, Reply, read_reply
+from stream_recs.serving.lookups import MAX_RESULTS
+from stream_recs.serving.results import Entry, Reply, read_reply
 from stream_recs.settings import Metric, Model
 
 Lookup = tuple[Any, ...]  # a Redis function and its arguments

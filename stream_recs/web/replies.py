@@ -6,9 +6,9 @@ from typing import Any, Literal
 import msgspec
 from starlette.responses import Response
 
-from stream_recs.batch import Report
 from stream_recs.errors import BadInput, StreamRecsError
-from stream_recs.results import Stats
+from stream_recs.ingest.batch import Report
+from stream_recs.serving.results import Stats
 
 
 class Problem(msgspec.Struct):

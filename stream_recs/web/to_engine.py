@@ -13,8 +13,8 @@ from typing import Self
 
 from prometheus_client import CollectorRegistry
 
+from stream_recs.engine.metrics import WriterMetrics
 from stream_recs.errors import StreamRecsError, Unavailable
-from stream_recs.metrics import WriterMetrics
 from stream_recs.recommender import Recommender
 from stream_recs.web.replies import Verdict, verdicts_of
 
@@ -38,7 +38,7 @@ class ToEngine:
     """Use it in an `async with`, once the engine has started."""
 
     def __init__(self, recs: Recommender, registry: CollectorRegistry) -> None:
-        self._engine, self._metrics = recs.engine, WriterMetrics(recs, "http", registry)
+        self._engine, self._metrics = recs.engine, WriterMetrics(recs.engine, "http", registry)
         self._posts: queue.SimpleQueue[Post] = queue.SimpleQueue()
         self._waiting_events = 0
         self._stopping = False

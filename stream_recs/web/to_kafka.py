@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, Self
 
-from stream_recs.batch import Batch, Reject, Report
 from stream_recs.errors import StreamRecsError
-from stream_recs.kafka.producer import Producer
+from stream_recs.ingest.batch import Batch, Report
+from stream_recs.ingest.kafka.producer import Producer
 from stream_recs.store import dead_letters
 from stream_recs.store.connection import Store
-from stream_recs.store.turn import Turn
+from stream_recs.store.dead_letters import Reject
 from stream_recs.store.writer import Writer
 from stream_recs.web.replies import Verdict, verdicts_of
 
@@ -43,8 +43,9 @@ class ToKafka:
         batch = await asyncio.to_thread(self._check, events)
         if batch.rejects:  # first, so that a failure here counts nothing twice
             await self._send_dead_letters(batch.rejects)
-        await self._producer.send([events[valid.place] for valid in batch.events])
-        return verdicts_of(Report(len(batch.events), batch.rejects, []))
+        rejected = {reject.place for reject in batch.rejects}
+        await self._producer.send([event for place, event in enumerate(events) if place not in rejected])
+        return verdicts_of(Report(len(events) - len(rejected), batch.rejects, []))
 
     def _check(self, events: list[object]) -> Batch:
         """By the rating scale and the kinds that the workers use, which are known once they have written."""
@@ -60,13 +61,8 @@ class ToKafka:
         """Not by way of a worker, which might judge otherwise and learn what the sender was told is rejected."""
         in_topic = await self._producer.send_dead_letters(rejects)
         try:
-            kept = self._thread.submit(self._writer.commit, partial(_keep, rejects))
+            kept = self._thread.submit(self._writer.commit, partial(dead_letters.add, rejects=rejects))
             await asyncio.wait_for(asyncio.wrap_future(kept), REDIS_PATIENCE)
         except (StreamRecsError, TimeoutError):  # posting must go on while Redis is down
             elsewhere = "but their topic has them" if in_topic else "and neither did their topic"
             log.warning("Redis did not take %d dead letters, %s", len(rejects), elsewhere)
-
-
-def _keep(rejects: list[Reject], turn: Turn) -> None:
-    turn.head.rejected += len(rejects)
-    dead_letters.add(turn, rejects)

@@ -13,7 +13,8 @@ from typing import get_args
 import pytest
 
 from stream_recs import ItemEvent, Recommender
-from stream_recs.settings import KIND_WEIGHTS, SHAPING, UNWEIGHTED_KINDS, Metric, Model, Settings
+from stream_recs.ingest.kinds import KINDS
+from stream_recs.settings import SHAPING, Metric, Model, Settings
 from stream_recs.store.server import throwaway_server
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -63,13 +64,13 @@ def test_the_shell_examples(need):
 def test_every_setting_is_listed_with_its_default():
     listed = dict(re.findall(r"^\| `(\w+)` \| (?:`(.*?)` )?\|", read("settings.md"), re.MULTILINE))
     defaults = {name: field.default for name, field in Settings.model_fields.items()}
-    assert listed == {name: "" if value in (None, KIND_WEIGHTS) else str(value) for name, value in defaults.items()}
+    assert listed == {name: "" if value in (None, {}) else str(value) for name, value in defaults.items()}
     saved = read("settings.md").partition("## Saved at the first write")[2].partition("\n## ")[0]
     assert named_in_tables(saved) == set(SHAPING)
 
 
 def test_every_field_kind_model_and_metric_is_listed():
-    assert named_in_tables(read("events.md")) >= {*ItemEvent.model_fields, *KIND_WEIGHTS, *UNWEIGHTED_KINDS} - {"into"}
+    assert named_in_tables(read("events.md")) >= {*ItemEvent.model_fields, *KINDS}
     assert named_in_tables(read("lookups.md")) >= {*get_args(Model), *get_args(Metric)}
 
 

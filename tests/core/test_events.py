@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 from stream_recs import BadInput, Event, ItemEvent
-from stream_recs.batch import Batch
+from stream_recs.ingest.batch import Batch
 from stream_recs.settings import Settings
 from stream_recs.store import dead_letters
 
@@ -90,7 +90,7 @@ def test_odd_text_survives_as_user_item_title_and_tag(recs):
     ids=str,
 )
 def test_each_spelling_of_a_time(ts):
-    assert Event(ts=ts).ts == START
+    assert Event(user="u", item="A", ts=ts).ts == START
 
 
 def test_a_missing_time_is_the_records_or_else_now_and_a_fast_clock_is_clamped(recs):

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from stream_recs import BadInput, Recommender
 from stream_recs.cli import main
-from stream_recs.results import read_reply
+from stream_recs.serving.results import read_reply
 from stream_recs.shop import Shop
 
 from .scenes import START, chart, listing, visit

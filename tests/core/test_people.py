@@ -2,7 +2,7 @@
 
 import pytest
 
-from stream_recs.engine import Engine
+from stream_recs.engine.engine import Engine
 from stream_recs.store import dead_letters
 
 from .scenes import chart, click, contents, forget, ids, merge, rate, scores, two_camps, visit

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from stream_recs import Incompatible, Recommender
-from stream_recs.metrics import WriterMetrics
+from stream_recs.engine.metrics import WriterMetrics
 from stream_recs.shop import Shop
 from stream_recs.store.samples import sample_users
 
@@ -30,7 +30,7 @@ def test_the_documented_rights_are_enough(server, monkeypatch, caplog, rights):
     with Recommender(url, retention_days=1) as recs:
         recs.learn([*shop.catalogue(), *events, {"user": "g"}, listing("gone", expires=START), click("g", item)])
         recs.learn([merge("g", "u", 1), forget("u", 2)])
-        WriterMetrics(recs, "test").refreshed()
+        WriterMetrics(recs.engine, "test").refreshed()
     with Recommender(url) as recs:
         assert recs.recommend(user, tags=next(iter(shop.catalogue()))["tags"])
         assert all((recs.recommend(user, model="lfm"), recs.similar(item), recs.popular(), recs.history(user)))

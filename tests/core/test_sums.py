@@ -7,7 +7,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from stream_recs.engine import Engine
+from stream_recs.engine.engine import Engine
 from stream_recs.store import catalogue, co_ratings
 from stream_recs.store.head import current_head
 

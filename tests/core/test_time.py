@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from stream_recs.engine import Engine
+from stream_recs.engine.engine import Engine
 
 from .scenes import DAY, START, chart, click, contents, crowd, ids, listing, merge, rate, scores, two_camps, visit
 

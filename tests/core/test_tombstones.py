@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from stream_recs import Recommender
 from stream_recs.cli import main
-from stream_recs.inheritance import inherit_tombstones
+from stream_recs.engine.inheritance import inherit_tombstones
 from tests.kafka.proxies import Proxy
 
 from .scenes import click, contents, forget, ids, merge, rate, scores
@@ -29,10 +29,10 @@ def test_a_copy_of_a_copy_holds_nothing_of_a_forgotten_user(open_copy, copied, f
         first.learn([*LOG, forget("erika-mustermann", forgotten_at), forget("max-mustermann", 2)])
         for old, new in ((first, second), (second, third)):
             if copied == "first":
-                assert inherit_tombstones(new, old.settings.namespace) == 4
+                assert inherit_tombstones(new.engine, old.settings.namespace) == 4
             new.learn(LOG)
             assert bool(new.history("erika-mustermann")) == (copied == "last")
-            inherit_tombstones(new, old.settings.namespace)
+            inherit_tombstones(new.engine, old.settings.namespace)
             assert "mustermann" not in repr(contents(new))
             assert scores(new.popular()) == {"A": 1}
 
@@ -53,7 +53,7 @@ def test_an_old_rating_is_found_behind_a_newer_click(open_copy):
     with open_copy(1) as old, open_copy(2) as new:
         old.learn([forget("u", 10)])
         new.learn([rate("u", "A", 5), click("u", "A", 20)])
-        inherit_tombstones(new, old.settings.namespace)
+        inherit_tombstones(new.engine, old.settings.namespace)
         assert [touch for touch in new.history("u") if touch.rating] == []
 
 
@@ -61,7 +61,7 @@ def test_a_commit_that_began_before_the_tombstones_came_starts_again(server):
     def stall():
         server.client.delete("new:turn:holder")  # as when its lease runs out
         with Recommender(server.url, namespace="new") as other:
-            inherit_tombstones(other, "old")
+            inherit_tombstones(other.engine, "old")
 
     with Recommender(server.url, namespace="old") as old, Proxy(server.port) as proxy:
         old.learn([forget("u", 10)])

@@ -5,13 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from stream_recs.batch import Span
-from stream_recs.engine import Engine
+from stream_recs.engine.engine import Engine
 from stream_recs.errors import OffsetsMoved
 from stream_recs.recommender import Recommender
 from stream_recs.shop import Shop
-from stream_recs.store import progress
 from stream_recs.store.head import current_head
+from stream_recs.store.offsets import Span, stored_offsets
 
 from .scenes import START, chart, click, contents, forget, ids, listing, merge, rate, scores, two_camps, visit
 
@@ -117,7 +116,7 @@ def test_a_batch_that_does_not_start_at_the_stored_offset_changes_nothing(recs):
         assert refusal.value.stored == {"log": 3}
     assert contents(recs) == before
     assert engine.commit(batch_of(engine, [click("u", "C", id="e")], log=Span(3, 5))).accepted == 1
-    assert progress.offsets(recs.store) == {"log": 5}
+    assert stored_offsets(recs.store) == {"log": 5}
 
 
 def test_what_was_read_before_a_source_failed_is_in_the_lists(recs):

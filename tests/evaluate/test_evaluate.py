@@ -15,7 +15,7 @@ from stream_recs.evaluate import measures
 from stream_recs.evaluate.protocol import DAY, plan_requests
 from stream_recs.evaluate.replay import DAILY, MODELS, RATING_MODELS, replay
 from stream_recs.families import families
-from stream_recs.files import Source
+from stream_recs.ingest.files import Source
 from stream_recs.settings import Settings
 
 T = 18_000 * DAY

@@ -30,7 +30,7 @@ COMMAND = "from stream_recs.cli import main; main()"
 READER = """
 from stream_recs.cli.file_options import open_sources
 from stream_recs.errors import BadInput
-from stream_recs.files import Columns, in_time_order
+from stream_recs.ingest.files import Columns, in_time_order
 from stream_recs.settings import Settings
 try:
     with open_sources(sys.argv[1:], Settings(), Columns()) as sources:

@@ -15,8 +15,8 @@ from click.testing import CliRunner
 
 from stream_recs import Recommender
 from stream_recs.cli import main
-from stream_recs.files import Source
-from stream_recs.files.loading import Load
+from stream_recs.engine.loading import Load
+from stream_recs.ingest.files import Source
 from stream_recs.store import dead_letters
 
 HEADER = "user,item,ts\n"
@@ -30,7 +30,7 @@ def clicks(count, seed=0):
 
 def run_load(recs, *paths, commits=None):
     with ExitStack() as stack:
-        job = Load(recs, [stack.enter_context(Source(path, recs.settings)) for path in paths])
+        job = Load(recs.engine, [stack.enter_context(Source(path, recs.settings)) for path in paths])
         return sum(report.accepted for report in islice(job.run(), commits))
 
 
@@ -72,9 +72,9 @@ def test_a_file_and_its_own_beginning_count_once(recs, log, tmp_path):
 
 
 def test_a_load_gives_way_to_another_of_the_same_file(recs, log, monkeypatch):
-    monkeypatch.setattr("stream_recs.files.loading.RIVAL_PAUSE", 0)
+    monkeypatch.setattr("stream_recs.engine.loading.RIVAL_PAUSE", 0)
     with Source(log, recs.settings) as source:
-        late = Load(recs, [source])
+        late = Load(recs.engine, [source])
         early = run_load(recs, log, commits=1)
         assert sum(report.accepted for report in late.run()) == 2500 - early
     assert counts(recs) == (2500, 2500)

@@ -9,11 +9,10 @@ import tracemalloc
 
 import duckdb
 import pytest
-from msgspec.structs import astuple
 
-from stream_recs.batch import Batch
 from stream_recs.errors import BadInput
-from stream_recs.files import Columns, Source, add_row, in_time_order
+from stream_recs.ingest.batch import Batch
+from stream_recs.ingest.files import Columns, Source, add_row, in_time_order
 from stream_recs.settings import Settings
 
 T = 1601868660  # 2020-10-05 03:31:00 UTC
@@ -42,11 +41,12 @@ def read(path, columns=None, **settings):
 
 
 def events(batch):
-    return [astuple(event)[1:6] for event in batch.events]
+    each = batch.interactions
+    return list(zip(each.kinds, each.users, each.items, each.ratings, each.times, strict=True))
 
 
 def listings(batch):
-    return [event.whole.model_dump(exclude_unset=True, exclude={"kind"}) for event in batch.events]
+    return [each.event.model_dump(exclude_unset=True, exclude={"kind"}) for each in batch.instructions]
 
 
 FORMS = {
@@ -96,7 +96,7 @@ def test_parquet_lists_are_tags_and_whole_floats_are_ids(tmp_path):
 
 
 def test_standard_input_may_be_a_pipe():
-    code = "from stream_recs.files import *; from stream_recs.settings import Settings\n"
+    code = "from stream_recs.ingest.files import *; from stream_recs.settings import Settings\n"
     code += "with Source('-', Settings()) as source: print([raw['item'] for *_, raw in source.rows()])"
     done = subprocess.run([sys.executable, "-c", code], input=FORMS["gzip"], capture_output=True, check=True)
     assert done.stdout.strip() == b"['007', '7', 'a b']"
@@ -186,7 +186,7 @@ def test_rejects_name_the_line_that_an_editor_shows(write):
         (9, "unreadab"),
         (10, "rating: "),
     ]
-    assert [event.user for event in batch.events] == ["two\nlines", "u"]
+    assert batch.interactions.users == ["two\nlines", "u"]
 
 
 def test_bad_json_lines_lose_nothing_else(write):
@@ -204,13 +204,9 @@ def test_json_lines_carry_every_kind(write):
         {"item": "i", "title": None, "tags": ["a"]},
     ]
     batch = read(write("\n".join(map(json.dumps, given))))
-    assert [astuple(event)[1:4] for event in batch.events] == [
-        ("item", None, "i"),
-        ("click", str(2**70), "0"),
-        ("merge", "g", None),
-        ("forget", "u", None),
-    ]
-    assert batch.events[0].whole.model_fields_set == {"kind", "item", "title", "tags"}
+    assert [each[:3] for each in events(batch)] == [("click", str(2**70), "0")]
+    assert [(each.place, each.event.kind) for each in batch.instructions] == [(0, "item"), (2, "merge"), (3, "forget")]
+    assert batch.instructions[0].event.model_fields_set == {"kind", "item", "title", "tags"}
 
 
 def test_columns_are_mapped_by_name_or_number(write):
@@ -249,7 +245,7 @@ def test_another_scale_stops_the_file(write, values):
 @pytest.mark.parametrize(("good", "slips"), [(2, [44]), (30, [7, 55, -1, 1e308]), (995, [45] * 5)])
 def test_slips_do_not(write, good, slips):
     batch = read(write(ratings(*[4] * good, *slips)))
-    assert (len(batch.events), len(batch.rejects)) == (good, len(slips))
+    assert (len(batch.interactions), len(batch.rejects)) == (good, len(slips))
 
 
 @pytest.mark.parametrize(
@@ -270,9 +266,9 @@ def test_what_is_legal_but_odd_is_pointed_out(write, content, doubt):
 
 
 def test_a_file_larger_than_memory_is_sorted_stably(write, monkeypatch):
-    monkeypatch.setattr("stream_recs.files.spool.RUN", 2000)
-    monkeypatch.setattr("stream_recs.files.scratch.IN_MEMORY", 1000)
-    monkeypatch.setattr("stream_recs.files.spool.MERGE_BYTES", 50_000)  # so that runs are merged in two passes
+    monkeypatch.setattr("stream_recs.ingest.files.spool.RUN", 2000)
+    monkeypatch.setattr("stream_recs.ingest.files.scratch.IN_MEMORY", 1000)
+    monkeypatch.setattr("stream_recs.ingest.files.spool.MERGE_BYTES", 50_000)  # so that runs are merged in two passes
     times = random.Random(1).choices(range(T, T + 500), k=40_001)
     path = write("user,item,ts\n" + "".join(f"u{k},i,{ts}\n" for k, ts in enumerate(times)))
     expected = sorted(range(2, len(times) + 2), key=lambda line: times[line - 2])
@@ -299,4 +295,4 @@ def test_published_files_load_whole(shared_data):
         names = {"item": "click_article_id", "ts": "click_timestamp"} if path.name.startswith("news") else {}
         batch = read(path, Columns(names), rating_max=10)
         text = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        assert (len(batch.events), batch.rejects) == (text.count(b"\n") - (path.suffix != ".dat"), []), path
+        assert (len(batch), batch.rejects) == (text.count(b"\n") - (path.suffix != ".dat"), []), path

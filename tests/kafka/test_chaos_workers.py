@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from stream_recs.store import progress
+from stream_recs.store.offsets import stored_offsets
 from stream_recs.store.server import free_port
 
 from .chaos import LONG, ROUNDS
@@ -22,7 +22,7 @@ DYING_WORKER = Path(__file__).with_name("dying_worker.py")
 
 STEPS_OF_THE_COMMIT = [
     ("before", "engine.engine:Engine.commit"),  # read and decoded
-    ("after", "store.progress:advance"),  # holding the turn, with the offsets checked
+    ("after", "store.offsets:advance"),  # holding the turn, with the offsets checked
     ("after", "store.journal:append"),  # with every write queued
     ("before", "engine.replica:Replica.accept"),  # Redis has applied it
     ("after", "engine.publishing:user_lists"),  # its lists are made and not written
@@ -121,6 +121,6 @@ def test_sigterm_under_a_backlog_finishes_the_batch_and_its_lists_and_exits(stac
     wait_until(lambda: stack.recs.stats().events, "it has begun")
     assert worker.stop() == 0
     stats = stack.recs.stats()
-    assert stats.events == 1000 * sum(progress.offsets(store).values()) < total
+    assert stats.events == 1000 * sum(stored_offsets(store).values()) < total
     assert store.redis.hlen(store.keys.lists) == stats.users
     assert "ERROR" not in worker.log

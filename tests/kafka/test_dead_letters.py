@@ -2,9 +2,9 @@
 
 import asyncio
 
-from stream_recs.batch import Reject
-from stream_recs.kafka.producer import Producer
+from stream_recs.ingest.kafka.producer import Producer
 from stream_recs.settings import Settings
+from stream_recs.store.dead_letters import Reject
 
 from .batches import stored_batches
 from .servers import wait_until

@@ -5,8 +5,8 @@ from aiokafka.record.legacy_records import LegacyRecordBatchBuilder
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_recs.batch import MAX_MESSAGE_BYTES
-from stream_recs.kafka.records import Batches
+from stream_recs.ingest.batch import MAX_MESSAGE_BYTES
+from stream_recs.ingest.kafka.records import Batches
 
 from .batches import CODECS, batch_of, with_checksum
 

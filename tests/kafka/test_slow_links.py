@@ -8,9 +8,8 @@ from confluent_kafka import Producer
 
 from stream_recs.agents.feed import Assignment, Feed
 from stream_recs.agents.fetcher import Fetcher
-from stream_recs.kafka.topics import ALL_ANSWER_WITHIN, Topics, input_topics
+from stream_recs.ingest.kafka.topics import ALL_ANSWER_WITHIN, Topics, input_topics
 from stream_recs.settings import Settings
-from stream_recs.store import progress
 
 
 def test_every_broker_is_reached_though_connecting_takes_longer_than_any_one_question_waits(monkeypatch):
@@ -41,7 +40,7 @@ def test_the_feed_returns_for_a_new_assignment_while_another_worker_moves_the_of
             while not fetcher.partitions:
                 await feed.next(old)
             source, moving = fetcher.partitions[0].source, count(1)
-            monkeypatch.setattr(progress, "offsets", lambda *_: {source: next(moving)})
+            monkeypatch.setattr("stream_recs.store.offsets.stored_offsets", lambda *_: {source: next(moving)})
             await feed.next(old)
             await feed.next(Assignment(frozenset(), generation=1))
             return fetcher.partitions

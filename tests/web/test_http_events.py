@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from stream_recs.batch import MAX_MESSAGE_BYTES, MAX_MESSAGE_EVENTS
+from stream_recs.ingest.batch import MAX_MESSAGE_BYTES, MAX_MESSAGE_EVENTS
 from stream_recs.store import dead_letters
 from stream_recs.store.head import current_head
 from stream_recs.store.server import free_port, throwaway_server

@@ -1,0 +1,1 @@
+"""What comes in: events and their kinds, batches, files, and the clients of Kafka."""

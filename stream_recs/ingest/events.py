@@ -1,0 +1,161 @@
+"""The events that producers send, and the form that each field must have."""
+
+import re
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    WithJsonSchema,
+)
+from pydantic_core import core_schema as schema
+
+MAX_ID_BYTES = 256
+MAX_TAGS = 64
+MAX_TITLE_LENGTH = 1024
+
+# As seconds this is the year 5138 and as milliseconds 1973, so no real time is ambiguous.
+MILLISECONDS_FROM = 1e11
+TIME_FORMS = "epoch seconds or milliseconds, or ISO 8601 such as 2020-10-05T03:31:00Z"
+
+
+def epoch_seconds(moment: Any) -> float:
+    """Read any accepted spelling of a time.
+
+    >>> epoch_seconds("2020-10-05T03:31:00"), epoch_seconds(1601868660000)
+    (1601868660.0, 1601868660.0)
+    """
+    if isinstance(moment, str):
+        if re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d", moment):
+            raise ValueError("a date or epoch seconds?")
+        moment = float(moment) if re.fullmatch(r"\d+(\.\d+)?", moment) else datetime.fromisoformat(moment)
+    if isinstance(moment, datetime):
+        return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0.0)
+    if isinstance(moment, bool) or not isinstance(moment, int | float) or not 0 <= moment < MILLISECONDS_FROM * 1000:
+        raise ValueError(TIME_FORMS)
+    return moment / 1000 if moment >= MILLISECONDS_FROM else float(moment)
+
+
+def _short_enough(text: str) -> str:
+    if len(text.encode()) > MAX_ID_BYTES:
+        raise ValueError("too long")
+    return text
+
+
+def _digits(number: Any) -> str:
+    if isinstance(number, bool) or not hasattr(number, "__index__"):
+        raise ValueError("not an integer")
+    return _short_enough(str(number.__index__()))
+
+
+def _first_of(*forms: schema.CoreSchema, expected: str) -> GetPydanticSchema:
+    """Accept the first form that fits. The usual one goes first and never calls into Python."""
+    union = schema.union_schema(
+        list(forms), mode="left_to_right", custom_error_type="form", custom_error_message=f"must be {expected}"
+    )
+    return GetPydanticSchema(lambda _type, _handler: union)
+
+
+Id = Annotated[
+    str,
+    _first_of(
+        schema.str_schema(strict=True, min_length=1, max_length=MAX_ID_BYTES // 4),
+        schema.no_info_after_validator_function(_short_enough, schema.str_schema(strict=True, min_length=1)),
+        schema.no_info_before_validator_function(_digits, schema.any_schema()),
+        expected=f"an integer, or text of 1 to {MAX_ID_BYTES} bytes",
+    ),
+    WithJsonSchema({"type": ["string", "integer"], "minLength": 1, "maxLength": MAX_ID_BYTES}),
+]
+Time = Annotated[
+    float,
+    _first_of(
+        schema.float_schema(strict=True, ge=0, lt=MILLISECONDS_FROM, allow_inf_nan=False),
+        schema.no_info_before_validator_function(epoch_seconds, schema.any_schema()),
+        expected=TIME_FORMS,
+    ),
+    WithJsonSchema({"type": ["number", "string"], "description": TIME_FORMS}),
+]
+Number = Annotated[
+    float,
+    _first_of(
+        schema.float_schema(strict=True, allow_inf_nan=False),
+        schema.chain_schema([schema.str_schema(strict=True), schema.float_schema(allow_inf_nan=False)]),
+        expected="a finite number",
+    ),
+]
+
+
+def _within_boost_range(boost: float) -> float:
+    if not 0 <= boost <= 1000:
+        raise ValueError("must be from 0 to 1000")
+    return boost
+
+
+User = Annotated[Id, Field(validation_alias=AliasChoices("user", "user_id"))]
+Item = Annotated[Id, Field(validation_alias=AliasChoices("item", "item_id"))]
+
+
+class BaseEvent(BaseModel):
+    """The fields that every kind may have."""
+
+    ts: Time | None = Field(None, validation_alias=AliasChoices("ts", "timestamp"))
+    id: Id | None = None
+
+
+class Event(BaseEvent):
+    """A user did something with an item. With no `kind` it is a click, or a rating if it has one."""
+
+    kind: str | None = None
+    user: User
+    item: Item
+    rating: Number | None = None
+
+
+class RatingEvent(Event):
+    """A user rated an item."""
+
+    kind: Literal["rating"] | None = "rating"
+    rating: Number
+
+
+class UnrateEvent(Event):
+    """A user withdrew their rating of an item."""
+
+    kind: Literal["unrate"] = "unrate"
+    rating: Annotated[None, BeforeValidator(lambda _the_withdrawn_one: None)] = None
+
+
+class MergeEvent(BaseEvent):
+    """A guest's history moves to an account."""
+
+    kind: Literal["merge"] = "merge"
+    user: User
+    into: Id
+
+
+class ForgetEvent(BaseEvent):
+    """A user is erased."""
+
+    kind: Literal["forget"] = "forget"
+    user: User
+
+
+class ItemEvent(BaseEvent):
+    """A change to the catalogue. A field left out keeps its value, and null clears it."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    kind: Literal["item"] = "item"
+    item: Item
+    title: str | None = Field(None, max_length=MAX_TITLE_LENGTH)
+    tags: list[Id] | None = Field(None, max_length=MAX_TAGS)
+    hidden: bool | None = None
+    expires: Time | None = None
+    boost: Annotated[Number, AfterValidator(_within_boost_range)] | None = None
+    deleted: bool | None = None

@@ -1,0 +1,111 @@
+"""A file, read whole and checked before any of it is used."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from typing import Self
+
+from stream_recs.errors import BadInput
+from stream_recs.ingest.batch import Batch
+from stream_recs.ingest.files.columns import Columns
+from stream_recs.ingest.files.formats import STANDARD_INPUT, read_rows
+from stream_recs.ingest.files.pages import pages
+from stream_recs.ingest.files.rows import Raw, Row, add_row
+from stream_recs.ingest.files.scratch import Scratch
+from stream_recs.ingest.files.spool import Spool, interleaved
+from stream_recs.ingest.files.survey import Survey
+from stream_recs.settings import Settings
+
+
+class Source:
+    """A context manager. Entering it reads the file, or `-` for standard input, and raises `BadInput` if it is unfit.
+
+    A bad row does not make a file unfit: it is passed on, to become a dead letter.
+    Files that are open together should share a `scratch`.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        settings: Settings,
+        columns: Columns | None = None,
+        scratch: Scratch | None = None,
+    ) -> None:
+        self.path, self.settings, self.columns = os.fspath(path), settings, columns or Columns()
+        self.name = "standard input" if self.path == STANDARD_INPUT else printable(self.path)
+        self._owned = ExitStack()
+        self.spool, self.survey = Spool(scratch or self._owned.enter_context(closing(Scratch()))), Survey()
+
+    def __enter__(self) -> Self:
+        with self._owned:
+            try:
+                self._read()
+            except BadInput as error:
+                raise BadInput(f"{self.name}: {error}") from None
+            self._owned = self._owned.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._owned.close()
+
+    def __len__(self) -> int:
+        return len(self.spool)
+
+    def rows(self) -> Iterator[Row]:
+        """In stable time order."""
+        return self.spool.by_time(0, len(self), 0)
+
+    def origin(self, line: int) -> str:
+        return f"{self.name} line {line}"
+
+    def doubts(self) -> list[str]:
+        return [f"{self.name}: {doubt}" for doubt in self.survey.doubts(self.settings)]
+
+    def _read(self) -> None:
+        for page in pages(read_rows(self.path, self.columns)):
+            self.spool.append(page)
+            self.survey.add(page.rows)
+        self.survey.refuse_other_scale(self.settings)
+        if not self.columns.time_format:
+            self.survey.refuse_dates_as_numbers()
+        self._refuse_if_no_row_is_good()
+
+    def _refuse_if_no_row_is_good(self) -> None:
+        complaint = "it has no rows"
+        for number, (_, line, raw) in enumerate(self.spool.between(0, len(self))):
+            batch = Batch(self.settings)
+            add_row(batch, raw, line)
+            if not batch.rejects:
+                return
+            if not number:
+                _, reason, _, payload = batch.rejects[0]
+                complaint = f"no row could be read. Line {line}: {described(reason, payload)}"
+        raise BadInput(complaint)
+
+
+class Origin:
+    """The row that is being added to a batch. It is spelled out only if that row is rejected, which saves time."""
+
+    __slots__ = ("line", "source")
+    source: Source
+    line: int
+
+    def __str__(self) -> str:
+        return self.source.origin(self.line)
+
+
+def in_time_order(sources: Sequence[Source]) -> Iterator[tuple[Source, int, Raw]]:
+    """The rows of several files as one log. On a tie, the file named first goes first."""
+    return (row[1:] for row in interleaved({source: source.rows() for source in sources}))
+
+
+def described(reason: str, payload: bytes) -> str:
+    """A reject on one line of a terminal."""
+    text = payload.decode(errors="replace")
+    advice = "; for another spelling pass --time-format" if reason.startswith(("ts: must", "expires: must")) else ""
+    return printable(f"{reason}{advice}" + (f" - {text[:160]}" if text else ""))
+
+
+def printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

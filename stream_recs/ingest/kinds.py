@@ -1,0 +1,78 @@
+"""What each kind of event is, and what it does."""
+
+from collections.abc import Mapping
+from functools import reduce
+from operator import or_
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Discriminator, Tag
+
+from stream_recs.errors import BadInput
+from stream_recs.ingest.events import BaseEvent, Event, ForgetEvent, ItemEvent, MergeEvent, RatingEvent, UnrateEvent
+from stream_recs.models.flags import BOUGHT, CLICKED, DISLIKED
+from stream_recs.settings import Settings, Topic
+
+
+class Kind(NamedTuple):
+    """A kind whose model is an `Event` is an interaction, and changes its user's profile as the last fields say.
+
+    Any other is an instruction, which `engine/commit.py` carries out.
+    """
+
+    model: type[BaseEvent]
+    topic: Topic  # where `publish` and the HTTP API send it
+    weight: float = 0  # how much interest it shows. Only a kind that has a weight can be given another
+    flags: int = 0
+    withdraws_rating: bool = False
+
+    @property
+    def is_interaction(self) -> bool:
+        return issubclass(self.model, Event)
+
+
+KINDS = {
+    "view": Kind(Event, "clicks", weight=0.5, flags=CLICKED),
+    "click": Kind(Event, "clicks", weight=1, flags=CLICKED),
+    "like": Kind(Event, "clicks", weight=2, flags=CLICKED),
+    "cart": Kind(Event, "clicks", weight=3, flags=CLICKED),
+    "purchase": Kind(Event, "clicks", weight=5, flags=CLICKED | BOUGHT),
+    "dislike": Kind(Event, "clicks", flags=DISLIKED),
+    "rating": Kind(RatingEvent, "ratings"),
+    "unrate": Kind(UnrateEvent, "ratings", withdraws_rating=True),
+    "merge": Kind(MergeEvent, "clicks"),
+    "forget": Kind(ForgetEvent, "clicks"),
+    "item": Kind(ItemEvent, "items"),
+}
+CUSTOM_KIND = KINDS["click"]  # what a kind that the setting `kind_weights` adds is like, but for its weight
+
+
+def kinds_under(settings: Settings) -> dict[str, Kind]:
+    """The table as the setting `kind_weights` changes and extends it."""
+    if weightless := [name for name in settings.kind_weights if not KINDS.get(name, CUSTOM_KIND).weight]:
+        raise BadInput(f"bad setting: kind_weights: {', '.join(sorted(weightless))} cannot be given a weight")
+    weights = settings.kind_weights.items()
+    return KINDS | {name: KINDS.get(name, CUSTOM_KIND)._replace(weight=weight) for name, weight in weights}
+
+
+def kind_name(fields: Mapping[str, Any]) -> str:
+    """The kind that an event states, or else implies.
+
+    >>> [kind_name(fields) for fields in ({"kind": "like"}, {"rating": 4}, {})]
+    ['like', 'rating', 'click']
+    """
+    name = fields.get("kind")
+    if name is None:
+        return "click" if fields.get("rating") is None else "rating"
+    return str(name)
+
+
+def _model_name(fields: Mapping[str, Any]) -> str:
+    return KINDS.get(kind_name(fields), CUSTOM_KIND).model.__name__
+
+
+_MODELS = dict.fromkeys(kind.model for kind in KINDS.values())
+
+# The union of the events' models, in which an event's kind chooses the model that validates it.
+AnyEvent: Any = Annotated[
+    reduce(or_, (Annotated[model, Tag(model.__name__)] for model in _MODELS)), Discriminator(_model_name)
+]

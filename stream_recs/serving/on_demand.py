@@ -1,0 +1,80 @@
+"""The Python API's answers that are worked out on demand instead of read from a cached list."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from stream_recs.engine import named_models, neighbourhood
+from stream_recs.engine.neighbourhood import Neighbours
+from stream_recs.models.arrays import BOUGHT, DISLIKED, NO_RATING, RATING_UNIT, Array
+from stream_recs.serving.lookups import Scored
+from stream_recs.serving.results import Similarity, SimilarUser, Touch
+from stream_recs.store import catalogue, encoding, people
+from stream_recs.store.connection import Store
+
+if TYPE_CHECKING:
+    from stream_recs.engine.replica import Replica
+
+MAX_NEIGHBOURS = 2000
+
+
+class Queries:
+    def __init__(self, store: Store, replica: Callable[[], AbstractContextManager["Replica"]]) -> None:
+        self.store, self._replica = store, replica
+
+    def user_list(self, user: str, model: str, clicks: Sequence[str] = ()) -> bytes:
+        with self.store.explained():
+            touches = people.profile(self.store, user)
+            if clicks:
+                with self._replica() as replica:
+                    touches = replica.after_clicks(touches, clicks)
+            if model not in named_models.LEARNED_MODELS:
+                return named_models.rated_list(self.store, user, touches, model)
+            with self._replica() as replica:
+                return named_models.learned_list(replica, touches[touches["item"] < len(replica.registry.names)], model)
+
+    def neighbours(self, item: str, metric: str) -> list[Scored]:
+        best = self._all_neighbours(item, metric).best(MAX_NEIGHBOURS)
+        return list(zip(encoding.codes(best.keys), best.scores.tolist(), best.support.tolist(), strict=True))
+
+    def similarity(self, item: str, other: str, metric: str) -> Similarity:
+        neighbours = self._all_neighbours(item, metric)
+        with self.store.explained():
+            found = neighbours.keys == catalogue.item_numbers(self.store, [other])[0]
+        return Similarity(float(neighbours.scores[found].sum()), int(neighbours.support[found].sum()))
+
+    def _all_neighbours(self, name: str, metric: str) -> Neighbours:
+        with self.store.explained():
+            (item,) = catalogue.item_numbers(self.store, [name])
+            if item is None:
+                return Neighbours(np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.int64))
+            if metric not in ("blend", "co-occurrence"):
+                return neighbourhood.of_item(self.store, item, metric)
+        with self._replica() as replica:
+            items = np.array([item] if item < len(replica.registry.names) else [], np.int64)
+            found, _ = replica.models.neighbour_lists(items, MAX_NEIGHBOURS, metric == "blend")
+        return Neighbours(found["item"], found["score"], found["support"])
+
+    def similar_users(self, user: str, n: int, metric: str) -> list[SimilarUser]:
+        with self.store.explained():
+            best = neighbourhood.of_user(self.store, user, people.profile(self.store, user), metric).best(n)
+        rows = zip(*(column.tolist() for column in best), strict=True)
+        return [SimilarUser(other.decode(), score, support) for other, score, support in rows]
+
+    def history(self, user: str) -> list[Touch]:
+        with self.store.explained():
+            touches: Array = people.profile(self.store, user)[::-1]
+            cards = self.store.fields(self.store.keys.cards, encoding.codes(touches["item"]))
+        return [
+            Touch(
+                *encoding.read_card(card),
+                ts=ts,
+                rating=None if rating == NO_RATING else rating / RATING_UNIT,
+                bought=bool(flags & BOUGHT),
+                disliked=bool(flags & DISLIKED),
+            )
+            for card, (ts, rating, flags) in zip(cards, touches[["ts", "rating", "flags"]].tolist(), strict=True)
+            if card
+        ]

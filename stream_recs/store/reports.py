@@ -1,0 +1,37 @@
+"""What a namespace says of itself: its totals, its most popular items, and what the blend has learned."""
+
+import json
+from typing import Any
+
+from stream_recs.store.connection import Store
+from stream_recs.store.head import current_head
+
+
+def totals(store: Store) -> tuple[int, int, int, int]:
+    """The numbers of accepted interactions, rejected events, users, and items that have users."""
+    with store.explained():
+        head = current_head(store)
+        return head.events, head.rejected, store.redis.hlen(store.keys.profiles), store.redis.zcard(store.keys.popular)
+
+
+def most_popular(store: Store, start: int, count: int) -> list[tuple[bytes, float]]:
+    """A page of items' codes with their numbers of distinct users, highest first."""
+    with store.explained():
+        page: list[tuple[bytes, float]] = store.redis.zrevrange(store.keys.popular, start, start + count - 1, True)
+    return page
+
+
+def blend(store: Store) -> dict[str, Any]:
+    """For each audience, the weight of each signal and how its latest predictions fared."""
+    return _published(store, "blend")
+
+
+def signal_families(store: Store) -> dict[str, list[str]]:
+    """The names of the blend's signals, by family."""
+    return _published(store, "families")
+
+
+def _published(store: Store, field: str) -> dict[str, Any]:
+    with store.explained():
+        published: dict[str, Any] = json.loads(store.redis.hget(store.keys.now, field) or b"{}")
+    return published
