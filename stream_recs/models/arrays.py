@@ -1,4 +1,7 @@
-"""The shapes that data takes between the engine and the models. Readers use them too, so no numba here."""
+"""Small tools for NumPy arrays. Readers use them too, so this file does not import numba.
+
+Many users' profiles or lists travel as one ragged array: their runs end to end, and an array of where each run starts.
+"""
 
 from typing import Any, TypeAlias
 
@@ -6,60 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
-
-NO_RATING = np.iinfo(np.int32).min
-RATING_UNIT = 100  # ratings are whole hundredths, so their sums are exact in any order
-
-CLICKED, BOUGHT, DISLIKED, PAIRED = 1, 2, 4, 8
-
-# What one user did with one item. A profile is an array of these, oldest first, and an event is one to fold in.
-TOUCH = np.dtype(
-    [
-        ("item", "<i4"),
-        ("weight", "<f4"),  # of the strongest kind of click
-        ("ts", "<f8"),
-        ("rating", "<i4"),
-        ("rated_at", "<f8"),  # when the rating was given or withdrawn; negative if never
-        ("page", "<u2"),  # ratings are paired within a page; 0 until the first rating
-        ("flags", "u1"),
-    ]
-)
-
-# A user's history with no name on it. An item appears again each time the user comes back to it.
-TRAIL = np.dtype([("item", "<i4"), ("strength", "<f4")])
-
-# An event that the item models learn from. Its user's trail begins at `start` and has the event at `at`.
-STEP = np.dtype(
-    [
-        ("ts", "<f8"),
-        ("start", "<i4"),
-        ("earlier", "<i4"),  # where the part of the trail with an earlier time ends
-        ("at", "<i4"),
-        ("pause", "<f4"),  # seconds since that part ended
-        ("vote", "<f4"),  # what it adds to the item's popularity
-        ("pairs", "?"),  # whether it is this user's one chance to pair the item with its forerunners
-        ("wanted", "?"),  # a new item that the user liked: what a list should have held
-        ("joins", "?"),  # whether the item gains a user
-    ]
-)
-
-
-def touched(touches: Array) -> Array:
-    """Which touches still stand. A withdrawn rating is kept only so that a late, older one cannot return."""
-    standing: Array = (touches["rating"] != NO_RATING) | (touches["flags"] & (CLICKED | DISLIKED) > 0)
-    return standing
-
-
-def lasting(touches: Array) -> Array:
-    """Which touches keep their user and their item past the retention."""
-    kept: Array = (touches["rating"] != NO_RATING) | (touches["flags"] & (BOUGHT | DISLIKED) > 0)
-    return kept
-
-
-def last_seen(touches: Array, starts: Array) -> Array:
-    """The time of each profile's last touch, or 0."""
-    times: Array = np.append(0, touches["ts"])[starts[1:]] * (np.diff(starts) > 0)
-    return times
 
 
 def starts_of(lengths: Any) -> Array:

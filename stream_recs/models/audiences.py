@@ -5,7 +5,7 @@ REGULAR_FROM = 5  # a user who has interacted with fewer items is new
 
 # The last is no group of users: it holds the weights of the model `lfm`, which ranks by the factors and popularity.
 AUDIENCES = ("visiting", "returning", "new, visiting", "new, returning", "stranger", "lfm")
-VISITING, RETURNING, NEW_VISITING, NEW_RETURNING, STRANGER, FACTORS_ALONE = range(len(AUDIENCES))
+VISITING, RETURNING, NEW_VISITING, NEW_RETURNING, STRANGER, LFM = range(len(AUDIENCES))
 KNOWN_USERS = (VISITING, RETURNING, NEW_VISITING, NEW_RETURNING)
 
 

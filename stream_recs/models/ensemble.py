@@ -1,190 +1,210 @@
 """All the item models behind one object, which owns their arrays and calls their kernels.
 
-Callers name items by their numbers. The kernels know only seats.
+Callers give items by number, and the kernels take rows. Several threads may rank at once, but not while one learns.
 """
 
 import threading
 from collections.abc import Iterator, Mapping
-from typing import Any
+from contextlib import contextmanager
 
 import numpy as np
 
-from stream_recs.models import blend, co_occurrence, evidence, factors, learning, ranking, state
-from stream_recs.models.arrays import Array, best_first
-from stream_recs.models.popularity import FIVE_DAYS, HALF_LIVES
-from stream_recs.models.seats import NOBODY, Seats
+from stream_recs.models import (
+    audiences,
+    blend,
+    changes,
+    co_occurrence,
+    named_arrays,
+    popularity,
+    priors,
+    ranking,
+    signals,
+    similar_items,
+    state,
+    training,
+)
+from stream_recs.models.arrays import Array
+from stream_recs.models.candidates import MAX_CANDIDATES
+from stream_recs.models.hot_items import Hot, HotItems, HotList
+from stream_recs.models.rows import NO_ROW, Rows
+from stream_recs.models.signals import latent_factors, neighbours
 
-HOT_CANDIDATES = 24
-SPARE_SLOTS = 2 << 20  # they take no memory until they are used
-HOT_VECTORS, TRUST_IN_OLD_VECTORS = 12, 0.5  # for scoring today's hits by the vector of a user who has been away
+SPARE_SLOTS = 2 << 20  # of co-occurrence; they take no memory until they are used
+HOT_VECTORS = 12  # a lookup scores this many of today's hits by the vector of a user who has been away,
+OLD_VECTOR_WEIGHT = 0.5  # with this weight
+INDEX_HALF_LIFE = popularity.NAMES.index("5 d")
+
+LABELS = {"half-life": popularity.NAMES, "signal": signals.NAMES, "audience": audiences.AUDIENCES}
 
 
 class Ensemble:
     def __init__(self, factors: int, negative_ratio: float, seed: int) -> None:
-        self.state = state.empty(factors, negative_ratio, seed)
+        self.state = state.untrained(factors, negative_ratio, seed)
         self.blend = blend.untrained()
-        self.seats = Seats()
-        self._work, self._thread = blend.scratch(), threading.local()
-        self._priors: Array | None = None
-        self._hot = np.zeros(0, np.int64)  # the candidates for everyone, as of `_priors`
+        self.rows = Rows()
+        self._hot_items, self._hot_lock = HotItems(), threading.Lock()
+        self._hot: Hot | None = None  # until the models next learn
+        self._version = 0  # counts the updates of `_hot`
+        self._sample = blend.scratch(MAX_CANDIDATES)
+        self._spare_scratch: list[ranking.Scratch] = []
         self._make_room()
 
     # Learning
 
-    def admit(self, count: int) -> None:
-        if count:
-            self.seats.admit(count)
-            self._make_room()
+    def add_items(self, count: int, active: Array) -> None:
+        """Take note of `count` new numbers, and give rows to the `active` items, which have interactions to learn."""
+        self.rows.add_numbers(count)
+        self.rows.assign(active)
+        self._make_room()
 
-    def learn(self, trail: Array, steps: Array, commit: int) -> None:
-        trail, items = self.seats.seated(trail), len(self.seats)
-        while len(steps):
-            if not co_occurrence.has_headroom(self.state.pairs):
+    def learn(self, sequences: Array, examples: Array, commit: int) -> None:
+        sequences, self._hot = self.rows.translated(sequences), None
+        with self._scratch() as scratch:
+            arguments = commit, self.rows.end, scratch.candidates, self._sample
+            while len(examples := examples[training.learn(self.state, self.blend, sequences, examples, *arguments) :]):
                 self._repack()
-            models, scratch = self._own()
-            steps = steps[learning.learn(models, self.blend, trail, steps, commit, items, scratch, self._work) :]
-        self._priors = None
 
     def set_users(self, items: Array, users: Array, commit: int) -> None:
-        seats = self.seats.of[items]
-        self.state.popularity.users[seats], self.state.changed[seats], self._priors = users, commit, None
+        rows, self._hot = self.rows.of[items], None
+        self.state.popularity.users[rows] = users * (rows != NO_ROW)
+        changes.mark(self.state.changes, rows, commit)
+        self._hot_items.watch(items)
+
+    def set_boosts(self, items: Array, boosts: Array) -> None:
+        self._hot_items.set_boosts(items, boosts)
+        self._hot = None
 
     def set_pearson(self, items: Array, neighbours: Array, commit: int) -> None:
-        seats = self.seats.of[items]
-        self.state.pearson[seats], self.state.changed[seats] = neighbours, commit
-        self.state.pearson["item"][seats] = self.seats.of[neighbours["item"]]
+        rows = self.rows.of[items]
+        self.state.pearson[rows] = neighbours
+        self.state.pearson["item"][rows] = self.rows.of[neighbours["item"]]
+        self.state.pearson[NO_ROW] = 0
+        changes.mark(self.state.changes, rows, commit)
 
-    def retire(self, idle: Array, gone: Array) -> None:
-        """The `idle` items lose their neighbours, and those that are `gone` their seats."""
-        self.state.pairs.slots[self.seats.of[idle]] = 0
-        self.seats.vacate(gone)
-        if len(vacated := self.seats.vacated) > len(self.seats) // 8:  # since it takes a pass over every row
-            co_occurrence.purge(self.state.pairs, np.isin(np.arange(len(self.seats)), vacated))
-            for array in (self.state.popularity.heat, self.state.factors.vectors, self.state.factors.effort):
-                array[vacated] = 0
-            self.seats.release()
+    def release(self, items: Array) -> None:
+        """Forget what has been learned of these items, and free their rows."""
+        rows, self._hot = self.rows.release(items), None
+        self.state.popularity.users[rows] = self.state.co_occurrence.slots[rows] = 0
+        if len(released := self.rows.released) > self.rows.end // 8:  # not sooner, since it is a pass over every row
+            state.purge(self.state, np.isin(np.arange(self.rows.end), released), NO_ROW)
+            named_arrays.clear_rows(self.state, released)
+            self.rows.recycle()
 
     def _make_room(self) -> None:
-        self._priors = None
-        if len(self.seats) > len(self.state.changed):
-            self.state = state.with_room_for(self.state, len(self.seats) * 5 // 4 + 64)
+        if self.rows.end > len(self.state.popularity.users):
+            self._resize(self.rows.end * 5 // 4 + 64)
 
-    def _own(self) -> tuple[state.State, evidence.Evidence]:
-        """The state with scratch space of this thread's own, so that several threads can rank at once."""
-        own = self._thread
-        if not hasattr(own, "evidence") or len(own.evidence.place) != len(self.state.changed):
-            own.evidence = evidence.scratch(len(self.state.changed))
-            own.factors = factors.scratch(self.state.factors.vectors.shape[1])
-        return self.state._replace(factors=self.state.factors._replace(**own.factors)), own.evidence
+    def _resize(self, rows: int) -> None:
+        self.state = named_arrays.resized(self.state, {"row": rows, "block of rows": rows // changes.BLOCK + 1})
+        self._spare_scratch.clear()
 
     def _repack(self) -> None:
-        spare = max(int(self.state.pairs.slots.sum()), SPARE_SLOTS)
-        self.state = self.state._replace(pairs=co_occurrence.repacked(self.state.pairs, spare))
+        spare = max(int(self.state.co_occurrence.slots.sum()), SPARE_SLOTS)
+        self.state = self.state._replace(co_occurrence=co_occurrence.repacked(self.state.co_occurrence, spare))
+
+    @contextmanager
+    def _scratch(self) -> Iterator[ranking.Scratch]:
+        """Scratch space that no other thread has. If the work fails it is dropped, since it may be left dirty."""
+        try:
+            scratch = self._spare_scratch.pop()
+        except IndexError:
+            scratch = ranking.scratch(*self.state.factors.vectors.shape)
+        yield scratch
+        self._spare_scratch.append(scratch)
 
     # Ranking
 
-    def priors(self) -> Array:
-        """[audience, seat] The log chance of each item by popularity alone."""
-        if self._priors is None:
-            self._priors = blend.priors(self.blend, self.state.popularity, len(self.seats), self._work)
-            hot = [best_first(prior, HOT_CANDIDATES) for prior in self._priors[: blend.STRANGER]]
-            self._hot = np.setdiff1d(np.concatenate(hot), [NOBODY])
-        return self._priors
+    def hot(self) -> Hot:
+        with self._hot_lock:
+            if self._hot is None:
+                self._hot = self._hot_items.update(self.state, self.blend.weights, self.rows)
+                self._version += 1
+            return self._hot
 
-    def hot_lists(self, n: int, boosts: Mapping[int, float]) -> Iterator[tuple[str, Array, Array, Array]]:
-        """Each audience, its `n` best items by boosted popularity, their log chances, and the first ones' vectors.
+    def hot_vectors(self, hot: HotList) -> Array:
+        """The vectors of a hot list's first items, measured from their mean as bonuses are."""
+        vectors: Array = self.state.factors.vectors[self.rows.of[hot.items[:HOT_VECTORS]]]
+        probabilities = np.exp(hot.priors[:HOT_VECTORS])
+        vectors -= probabilities @ vectors / (probabilities.sum() + 1e-30)
+        return vectors * OLD_VECTOR_WEIGHT
 
-        Those are measured from their mean, as bonuses are, and scaled by how far a lookup should trust them.
-        """
-        seats, lifts = self.seats.of[list(boosts)], np.log(np.array(list(boosts.values())).clip(min=1e-12))
-        for audience, prior in zip(blend.AUDIENCES, self.priors(), strict=False):
-            if boosts:  # a promoted item with no users starts from the chance of the least popular
-                prior, least = prior.copy(), prior[prior > blend.NEVER].min(initial=0)
-                prior[seats] = np.where(lifts > 0, np.maximum(prior[seats], least), prior[seats]) + lifts
-            best = best_first(prior, n)
-            best = best[prior[best] > blend.NEVER]
-            vectors, chances = self.state.factors.vectors[best[:HOT_VECTORS]], np.exp(prior[best[:HOT_VECTORS]])
-            vectors -= chances @ vectors / (chances.sum() + 1e-30)
-            yield audience, self.seats.number[best], prior[best], vectors * TRUST_IN_OLD_VECTORS
+    def blend_lists(self, sequences: Array, starts: Array, is_away: Array) -> tuple[Array, Array, Array]:
+        """As `ranking.rank_users`."""
+        hot = self.hot()
+        scoring = priors.Scoring(self.blend.weights, hot.normalisers, self._version)
+        return self._rank_users(scoring, hot.candidates, sequences, starts, is_away)
 
-    def blend_lists(self, trails: Array, starts: Array, away: Array) -> tuple[Array, ...]:
-        return self._picks(self.blend.weights, self.priors(), self._hot, trails, starts, away)
-
-    def co_occurrence_list(self, trail: Array) -> Array:
+    def co_occurrence_list(self, sequence: Array) -> Array:
         """One user's picks by the mean of the co-occurrence signals."""
         weights = np.zeros_like(self.blend.weights)
-        weights[:, : evidence.PEARSON] = 1 / evidence.PEARSON
-        flat = np.where(self.priors() > blend.NEVER, np.float32(0), self.priors())
-        picks, _, _ = self._picks(
-            weights, flat, np.zeros(0, np.int64), trail, np.array([0, len(trail)]), np.ones(1, bool)
-        )
+        weights[:, list(map(signals.SIGNALS.index, neighbours.CO_OCCURRENCE))] = 1 / len(neighbours.CO_OCCURRENCE)
+        scoring = priors.Scoring(weights, np.zeros_like(self.hot().normalisers), -self._version)
+        starts, is_away = np.array([0, len(sequence)]), np.ones(1, bool)
+        picks, _, _ = self._rank_users(scoring, np.zeros(0, np.int32), sequence, starts, is_away)
         return picks[picks["score"] > 0.001]
 
-    def _picks(
-        self, weights: Array, priors: Array, hot: Array, trails: Array, starts: Array, away: Array
-    ) -> tuple[Array, ...]:
-        (models, scratch), seated = self._own(), self.seats.seated(trails)
-        picks, lengths, vectors = ranking.blend_lists(models, weights, priors, hot, seated, starts, away, scratch)
-        picks["item"] = self.seats.number[picks["item"]]
-        return picks, lengths.reshape(-1, 2), vectors
+    def _rank_users(
+        self, scoring: priors.Scoring, hot: Array, sequences: Array, starts: Array, is_away: Array
+    ) -> tuple[Array, Array, Array]:
+        sequences = self.rows.translated(sequences)
+        with self._scratch() as scratch:
+            picks, lengths, vectors = ranking.rank_users(self.state, scoring, hot, sequences, starts, is_away, scratch)
+        picks["item"] = self.rows.number[picks["item"]]
+        return picks, lengths, vectors
 
-    def factor_scores(self, trail: Array, with_popularity: bool) -> tuple[Array, Array]:
+    def factor_scores(self, sequence: Array, with_popularity: bool) -> tuple[Array, Array]:
         """Every item, and one user's score for it by the latent factors, which know nothing of popularity."""
-        (models, scratch), prior = self._own(), self.priors()[blend.FACTORS_ALONE]
-        user = ranking.user_vector(models, self.seats.seated(trail), scratch)
-        scores = self.state.factors.vectors[: len(prior)] @ user
+        with self._scratch() as scratch:
+            user = ranking.user_vector(self.state, self.rows.translated(sequence), scratch.candidates)
+        rows = np.flatnonzero(self.state.popularity.users > 0).astype(np.int32)
+        scores = (self.state.factors.vectors @ user)[rows]
         if with_popularity:
-            scores = scores * self.blend.weights[blend.FACTORS_ALONE, evidence.LFM] + prior
-        alive = np.flatnonzero(prior > blend.NEVER)
-        return self.seats.number[alive], scores[alive]
+            scores *= self.blend.weights[audiences.LFM, signals.SIGNALS.index(latent_factors.SIGNAL)]
+            scores += priors.unnormalised(self.state, self.blend.weights, rows)[audiences.LFM]
+            scores -= self.hot().normalisers[audiences.LFM]
+        return self.rows.number[rows], scores
 
     def changed_since(self, commit: int) -> Array:
-        seats = np.flatnonzero(self.state.changed[1:] > commit) + 1
-        items: Array = self.seats.number[seats[self.seats.of[self.seats.number[seats]] == seats]]
-        return items
+        """The items whose neighbours or counts a later commit has changed."""
+        rows = changes.since(self.state.changes, commit)
+        rows = rows[rows != NO_ROW]
+        items: Array = self.rows.number[rows]
+        return items[self.rows.of[items] == rows]
 
     def neighbour_lists(self, items: Array, n: int, with_ratings: bool) -> tuple[Array, Array]:
-        models, scratch = self._own()
-        found, lengths = ranking.neighbour_lists(models, self.seats.of[items], n, with_ratings, scratch)
-        found["item"] = self.seats.number[found["item"]]
+        """As `similar_items.rank_neighbours`."""
+        with self._scratch() as scratch:
+            rows = self.rows.of[items]
+            found, lengths = similar_items.rank_neighbours(self.state, rows, n, with_ratings, scratch.candidates)
+        found["item"] = self.rows.number[found["item"]]
         return found, lengths
 
-    def shelf_ranks(self, items: Array, age: float) -> Array:
-        """Positive numbers that order items by decayed votes and stay comparable with later ones; 0 without users."""
-        popularity, seats = self.state.popularity, self.seats.of[items]
-        votes = popularity.heat[seats, FIVE_DAYS] / popularity.worth[FIVE_DAYS]
-        ranks: Array = (np.log2(votes + 1e-6) + 21 + age / HALF_LIVES[FIVE_DAYS]) * (popularity.users[seats] > 0)
-        return ranks
+    def index_scores(self, items: Array, age: float) -> Array:
+        """Positive numbers that order items by a decayed count and stay comparable with later ones; 0 without users."""
+        counts, rows = self.state.popularity, self.rows.of[items]
+        decayed = counts.counts[rows, INDEX_HALF_LIFE] / counts.unit[INDEX_HALF_LIFE]
+        scores: Array = np.log2(decayed + 1e-6) + 21 + age / popularity.SECONDS[INDEX_HALF_LIFE]
+        return scores * (counts.users[rows] > 0)
 
     # Saving
 
     def counters(self) -> bytes:
-        """The random state, which every training example moves on, and the counts of votes, samples and items."""
-        counts = self.state.popularity.totals["votes"], self.blend.record["samples"], self.seats.counts
-        return b"".join(array.tobytes() for array in (self.state.dice, *counts))
+        """The random state, which every training example moves on, and the numbers of examples, samples and rows."""
+        counts = self.state.popularity.totals["interactions"], self.blend.metrics["samples"], np.int64(self.rows.end)
+        return b"".join(array.tobytes() for array in (self.state.random_state, *counts))
 
-    def arrays(self) -> list[Array]:
-        """Everything learned, in an order that `restore` knows."""
+    def arrays(self) -> dict[str, Array]:
+        """Everything learned, by name. Their positions are named by `LABELS`."""
         self._repack()
-        pairs = self.state.pairs
-        trimmed = self.state._replace(pairs=pairs._replace(pool=pairs.pool[: pairs.used[0]]))
-        return list(_leaves((trimmed, self.blend, *vars(self.seats).values())))
+        pairs = self.state.co_occurrence
+        trimmed = self.state._replace(co_occurrence=pairs._replace(pool=pairs.pool[: pairs.used[0]]))
+        learned = *named_arrays.learned_arrays(trimmed, "state."), *named_arrays.learned_arrays(self.blend, "blend.")
+        return {name: array for name, array, _ in learned} | self.rows.arrays()
 
-    def restore(self, buffers: Iterator[memoryview]) -> None:
-        self.state, self.blend = _refilled(self.state, buffers), _refilled(self.blend, buffers)
-        vars(self.seats).update({name: _refilled(array, buffers) for name, array in vars(self.seats).items()})
-        self._make_room()
-
-
-def _leaves(tree: Any) -> Iterator[Array]:
-    if isinstance(tree, np.ndarray):
-        yield tree
-    elif isinstance(tree, tuple):
-        for branch in tree:
-            yield from _leaves(branch)
-
-
-def _refilled(tree: Any, buffers: Iterator[memoryview]) -> Any:
-    if isinstance(tree, np.ndarray):
-        return np.frombuffer(bytearray(next(buffers)), tree.dtype).reshape(-1, *tree.shape[1:])
-    return type(tree)(*(_refilled(branch, buffers) for branch in tree)) if isinstance(tree, tuple) else tree
+    def restore(self, arrays: Mapping[str, Array], labels: named_arrays.Labels) -> None:
+        """Whatever is newer than the saved arrays, such as a new signal's weights, starts untrained."""
+        self.rows.restore(arrays)
+        self._resize(len(arrays["state.popularity.users"]))
+        self.state = named_arrays.restored(self.state, arrays, LABELS, labels, "state.")
+        self.blend = named_arrays.restored(self.blend, arrays, LABELS, labels, "blend.")
+        blend.zero_fixed_weights(self.blend)

@@ -1,154 +1,154 @@
 """Latent factors: a user's preference for an item is the dot product of their vectors.
 
-A user's vector is the decayed mean of their recent items' vectors, so a new user needs no training.
-Clicks give only positives. Negatives are drawn on the fly from popular items that the user has not touched:
+A user's vector is a decayed sum of their recent items' vectors, so a new user needs no training.
+Clicks give only positives. Negatives are sampled on the fly from popular items that the user has not interacted with:
 ignoring an obscure item says nothing, and ignoring a famous one does.
 """
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from stream_recs.models.arrays import Array
 from stream_recs.models.kernel import F32, dot, part, uniform
-from stream_recs.models.popularity import Popularity, hot_item
+from stream_recs.models.popularity import Popularity, draw_popular
 
-DECAY = 0.82
-WINDOW = 12  # an event is predicted from this many on each side of it
-REHEARSALS = 3  # older events of the same user that are trained on again with each new one
+DECAY = 0.82  # of an item's weight in the user's vector, for each step away
+WINDOW = 12  # in training, an item is predicted from this many on each side of it
+REHEARSALS = 3  # earlier interactions of the same user that are trained on again with each new one
 LEARNING_RATE = 0.4
 WEIGHT_DECAY = 0.003
-MEMORY = 0.999  # of past gradients, so that an old item can still change
-DRAWS = 8  # tries at each negative: a user may have touched every popular item
+GRADIENT_MEMORY = 0.999  # squared gradients decay as in RMSProp, so that an old item can still change
+NEGATIVE_DRAWS = 8  # tries at each negative, since a user may have interacted with every popular item
+MAX_CONTEXT = 64
 
 
 class Factors(NamedTuple):
-    vectors: Array  # [item, factor]
-    effort: Array  # [item] its recent squared gradients; 0 until its vector is first used
-    user: Array  # [factor] scratch: the user's vector,
-    pull: Array  # [factor] its gradient,
-    context: Array  # the items that it is made of,
-    shares: Array  # [context] and how much each counts
+    vectors: Annotated[Array, "row", "factor"]
+    squared_gradients: Annotated[Array, "row"]  # 0 until the vector is initialised
     negative_ratio: float
-    hot_share: float  # of the negatives; the rest are uniform, which serves only to measure what hot ones are worth
+    popular_share: float  # of the negatives. The rest are uniform, which serves only to measure what popular ones add
 
 
-PER_ITEM = ("vectors", "effort")
+class UserVector(NamedTuple):
+    """Scratch space for one user."""
+
+    vector: Array  # [factor]
+    gradient: Array  # [factor]
+    context: Array  # [context] the rows that the vector is made of
+    weights: Array  # [context] how much each counts
 
 
-def empty(size: int, negative_ratio: float) -> Factors:
-    vectors, effort = np.zeros((0, size), F32), np.zeros(0, F32)
-    return Factors(vectors, effort, **scratch(size), negative_ratio=float(negative_ratio), hot_share=1.0)
+def untrained(size: int, negative_ratio: float) -> Factors:
+    return Factors(np.zeros((0, size), F32), np.zeros(0, F32), float(negative_ratio), popular_share=1.0)
 
 
-def scratch(size: int) -> dict[str, Array]:
-    return {
-        "user": np.zeros(size, F32),
-        "pull": np.zeros(size, F32),
-        "context": np.zeros(64, np.int32),
-        "shares": np.zeros(64, F32),
-    }
+def scratch(size: int) -> UserVector:
+    context, weights = np.zeros(MAX_CONTEXT, np.int32), np.zeros(MAX_CONTEXT, F32)
+    return UserVector(np.zeros(size, F32), np.zeros(size, F32), context, weights)
 
 
 @part
-def adopt(factors: Factors, history: Array) -> None:
-    """Set `factors.user` to the vector of someone with this history, latest first."""
-    share = 1.0
+def fold_in(factors: Factors, history: Array, user: UserVector) -> None:
+    """Make the vector of a user with this history, which is latest first."""
+    weight = 1.0
     for k in range(len(history)):
-        factors.context[k], factors.shares[k] = history[k], share
-        share *= DECAY
-    _average(factors, len(history))
+        user.context[k], user.weights[k] = history[k], weight
+        weight *= DECAY
+    _sum_context(factors, user, len(history))
 
 
 @part
-def _average(factors: Factors, size: int) -> None:
-    user, total = factors.user, F32(0)
+def _sum_context(factors: Factors, user: UserVector, size: int) -> None:
+    vector, total = user.vector, F32(0)
     for k in range(size):
-        total += factors.shares[k]
-    user[:] = 0
+        total += user.weights[k]
+    vector[:] = 0
     for k in range(size):
-        factors.shares[k] /= np.sqrt(total)  # not the whole total: a longer history is surer
-        share, vector = factors.shares[k], factors.vectors[factors.context[k]]
-        for f in range(len(user)):
-            user[f] += share * vector[f]
+        user.weights[k] /= np.sqrt(total)  # not by the whole total, so that a longer history gives a longer vector
+        weight, item = user.weights[k], factors.vectors[user.context[k]]
+        for f in range(len(vector)):
+            vector[f] += weight * item[f]
 
 
 @part
-def preference(factors: Factors, item: Any) -> Any:
-    return dot(factors.user, factors.vectors[item])
-
-
-@part
-def train(factors: Factors, trail: Array, popularity: Popularity, dice: Array) -> None:
-    """Learn the trail's last event, and rehearse some others."""
-    at = len(trail) - 1
-    for _ in range(1 + min(REHEARSALS, at)):
-        size = _surround(factors, trail, at, dice)
-        if size and trail[at]["strength"] != 0:
-            _average(factors, size)
-            factors.pull[:] = 0
-            liked = trail[at]["strength"] > 0
-            _judge(factors, trail[at]["item"], F32(liked), dice)
-            for _ in range(int(factors.negative_ratio + uniform(dice)) if liked else 0):
-                negative = hot_negative(factors, trail, popularity, dice)
+def train(factors: Factors, sequence: Array, popularity: Popularity, random_state: Array, user: UserVector) -> None:
+    """Learn the last interaction of a user's sequence, and rehearse some others."""
+    position = len(sequence) - 1
+    for _ in range(1 + min(REHEARSALS, position)):
+        size = _context_around(factors, sequence, position, random_state, user)
+        if size and sequence[position]["strength"] != 0:
+            _sum_context(factors, user, size)
+            user.gradient[:] = 0
+            liked = sequence[position]["strength"] > 0
+            _learn_label(factors, sequence[position]["item"], F32(liked), random_state, user)
+            for _ in range(int(factors.negative_ratio + uniform(random_state)) if liked else 0):
+                negative = _sample_negative(factors, sequence, popularity, random_state)
                 if negative >= 0:
-                    _judge(factors, negative, F32(0), dice)
-            steepness = dot(factors.pull, factors.pull)
+                    _learn_label(factors, negative, F32(0), random_state, user)
+            squared_norm = dot(user.gradient, user.gradient)
             for k in range(size):
-                _descend(factors, factors.context[k], factors.pull, factors.shares[k], steepness)
-        at = int(uniform(dice) * len(trail))
+                _move(factors, user.context[k], user.gradient, user.weights[k], squared_norm)
+        position = int(uniform(random_state) * len(sequence))
 
 
 @part
-def hot_negative(factors: Factors, trail: Array, popularity: Popularity, dice: Array) -> Any:
-    """A popular item that is not in the trail, or -1."""
-    for _ in range(DRAWS):
-        hot = uniform(dice) < factors.hot_share
-        item, matches = hot_item(popularity, dice) if hot else int(uniform(dice) * len(factors.effort)), 0
-        for k in range(len(trail)):
-            matches += trail[k]["item"] == item
-        if not matches and popularity.users[item] > 0:
-            return item
+def _sample_negative(factors: Factors, sequence: Array, popularity: Popularity, random_state: Array) -> Any:
+    """A popular row that is not in the sequence, or -1."""
+    for _ in range(NEGATIVE_DRAWS):
+        if uniform(random_state) < factors.popular_share:
+            row = draw_popular(popularity, random_state)
+        else:
+            row = int(uniform(random_state) * len(factors.vectors))
+        matches = 0
+        for k in range(len(sequence)):
+            matches += sequence[k]["item"] == row
+        if not matches and popularity.users[row] > 0:
+            return row
     return -1
 
 
 @part
-def _surround(factors: Factors, trail: Array, at: int, dice: Array) -> int:
-    """Make the liked items around `trail[at]` the context, and return their number."""
-    size, share = 0, 1.0
-    for distance in range(1, min(WINDOW + 1, len(trail))):
-        for k in (at - distance, at + distance):
-            if 0 <= k < len(trail) and trail[k]["strength"] > 0 and trail[k]["item"] != trail[at]["item"]:
-                _wake(factors, trail[k]["item"], dice)
-                factors.context[size], factors.shares[size] = trail[k]["item"], share
-                size += 1
-        share *= DECAY
+def _context_around(factors: Factors, sequence: Array, position: int, random_state: Array, user: UserVector) -> int:
+    """Make the liked items around `sequence[position]` the user's context, and return their number."""
+    size, weight = 0, 1.0
+    for distance in range(1, min(WINDOW + 1, len(sequence))):
+        for k in (position - distance, position + distance):
+            if 0 <= k < len(sequence) and sequence[k]["strength"] > 0:
+                row = sequence[k]["item"]
+                if row != sequence[position]["item"]:
+                    _initialise(factors, row, random_state)
+                    user.context[size], user.weights[size] = row, weight
+                    size += 1
+        weight *= DECAY
     return size
 
 
 @part
-def _wake(factors: Factors, item: int, dice: Array) -> None:
-    if factors.effort[item] == 0:
-        factors.effort[item] = 0.1
-        for f in range(len(factors.user)):
-            factors.vectors[item, f] = (uniform(dice) - 0.5) * 0.1
+def _initialise(factors: Factors, row: int, random_state: Array) -> None:
+    if factors.squared_gradients[row] == 0:
+        factors.squared_gradients[row] = 0.1
+        for f in range(factors.vectors.shape[1]):
+            factors.vectors[row, f] = (uniform(random_state) - 0.5) * 0.1
 
 
 @part
-def _judge(factors: Factors, item: int, label: Any, dice: Array) -> None:
-    """One step of SGD on the logistic loss for the item's vector, and its part in the user's gradient."""
-    _wake(factors, item, dice)
-    error = label - F32(1) / (F32(1) + np.exp(-max(preference(factors, item), F32(-30))))
-    vector, pull = factors.vectors[item], factors.pull
-    for f in range(len(pull)):
-        pull[f] += error * vector[f]
-    _descend(factors, item, factors.user, error, dot(factors.user, factors.user))
+def _learn_label(factors: Factors, row: int, label: Any, random_state: Array, user: UserVector) -> None:
+    """Take a gradient step on the logistic loss for the item's vector, and add its part to the user's gradient."""
+    _initialise(factors, row, random_state)
+    item, gradient = factors.vectors[row], user.gradient
+    error = label - F32(1) / (F32(1) + np.exp(-max(dot(user.vector, item), F32(-30))))
+    for f in range(len(gradient)):
+        gradient[f] += error * item[f]
+    _move(factors, row, user.vector, error, dot(user.vector, user.vector))
 
 
 @part
-def _descend(factors: Factors, item: int, direction: Array, amount: Any, steepness: Any) -> None:
-    factors.effort[item] = F32(MEMORY) * factors.effort[item] + amount * amount * steepness + F32(1e-4)
-    rate, vector = F32(LEARNING_RATE) / np.sqrt(factors.effort[item]), factors.vectors[item]
-    keep, move = F32(1) - rate * F32(WEIGHT_DECAY) * abs(amount), rate * amount
+def _move(factors: Factors, row: int, direction: Array, amount: Any, squared_norm: Any) -> None:
+    """Move an item's vector by `amount * direction`, at a rate that falls as its squared gradients add up."""
+    squares = F32(GRADIENT_MEMORY) * factors.squared_gradients[row] + amount * amount * squared_norm + F32(1e-4)
+    factors.squared_gradients[row] = squares
+    rate, vector = F32(LEARNING_RATE) / np.sqrt(squares), factors.vectors[row]
+    keep, step = F32(1) - rate * F32(WEIGHT_DECAY) * abs(amount), rate * amount
     for f in range(len(vector)):
-        vector[f] = keep * vector[f] + move * direction[f]
+        vector[f] = keep * vector[f] + step * direction[f]

@@ -1,4 +1,8 @@
-"""How kernels are compiled, and the arithmetic that they share."""
+"""How kernels are compiled, and the arithmetic that they share.
+
+Kernels check no bounds, unless NUMBA_BOUNDSCHECK=1 is set. Hot loops cast an index to `np.uint32`, which saves numba's
+test for a negative index.
+"""
 
 import zlib
 from collections.abc import Callable
@@ -7,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import intrinsic
 
 from stream_recs.models.arrays import Array
 from stream_recs.models.kernel_cache import KernelCache
@@ -14,21 +19,22 @@ from stream_recs.models.kernel_cache import KernelCache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 F32 = np.float32
-_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+_BUILD = f"{zlib.crc32(_SOURCES):x}{'_checked' if numba.config.BOUNDSCHECK else ''}"
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    # Numba renews its cache when the function's own file changes, but not when a part in another file does.
-    function.__qualname__ += f"_{_SOURCES:x}"
+    # Numba's cache notices a change to the function's own file, but not to another file or to NUMBA_BOUNDSCHECK.
+    function.__qualname__ += f"_{_BUILD}"
     dispatcher = numba.njit(**_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
 
 def part(function: Function) -> Function:
-    """Compile a function that only kernels call. It cannot allocate, which spares it all reference counting."""
+    """Compile a function that only kernels call. It cannot allocate arrays, so it needs no reference counting."""
     return cast(
         Function,
         numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function),
@@ -68,13 +74,23 @@ def dot(a: Array, b: Array) -> Any:
 
 
 @part
-def uniform(dice: Array) -> float:
-    """A number from 0 up to 1, by SplitMix64. `dice` holds the generator's state, so snapshots can save it."""
-    dice[0] += np.uint64(0x9E3779B97F4A7C15)
-    bits = dice[0]
+def uniform(random_state: Array) -> float:
+    """A number from 0 up to 1, by SplitMix64. The state is an array so that snapshots can save it."""
+    random_state[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = random_state[0]
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return float(bits >> np.uint64(11)) * 2.0**-53
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def lowest_bit(_context: Any, word: Any) -> Any:
+    """The position of the lowest bit that is set in a 64-bit word."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(numba.boolean, False))
+
+    return numba.int64(word), generate
 
 
 @part

@@ -1,139 +1,126 @@
-"""How many users each item has, and its votes under exponential decay at several half-lives.
+"""Each item's number of users, and its interactions counted under exponential decay at several half-lives.
 
-Decay runs forward: a later vote is stored larger, so time passes without touching every item.
+Decay runs forward, so that time can pass without touching every item: an interaction at time t adds
+`weight * unit`, where `unit = 2 ** (t / half-life)`, and an item's decayed count is what it holds over today's `unit`.
 """
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from stream_recs.models.arrays import Array
-from stream_recs.models.kernel import F32, log, part, uniform
+from stream_recs.models.kernel import F32, part, uniform
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86_400.0
-SPANS = {
-    "5 min": 5 * MINUTE,
-    "30 min": 30 * MINUTE,
-    "4 h": 4 * HOUR,
-    "1 d": DAY,
-    "5 d": 5 * DAY,
-    "30 d": 30 * DAY,
-    "1 y": 365 * DAY,
-    # These count only a visit's first events: what draws people in differs from what they go on to.
-    "first of a visit, 10 min": 10 * MINUTE,
-    "first of a visit, 2 h": 2 * HOUR,
-    "first of a visit, 10 d": 10 * DAY,
-}
-HALF_LIVES, SCALES = tuple(SPANS.values()), len(SPANS)
-NOW, FIVE_DAYS, YEAR, OPENING = 1, 4, 6, 7
 
-# Each half-life gives two signals, log(1 + votes / smoothing): one tells rare items from dead ones, one ranks the hits.
-SMOOTHING = (0.05, 10.0)
-SIGNALS = ("users", *(f"votes, {name}" for name in SPANS), *(f"many votes, {name}" for name in SPANS))
 
-EMBERS = 2.0  # silence cools a half-life's votes only to this many, so their order outlasts any gap
-PLENTY = 100.0
-RECENT = 1 << 15
+class HalfLife(NamedTuple):
+    name: str
+    seconds: float
+    first_of_visit: bool = False  # count only what opens a visit: what draws people in differs from what follows
 
-TOTALS = np.dtype([("clock", "<f8"), ("votes", "<i8"), ("mean_vote", "<f8")])
+
+HALF_LIVES = (
+    HalfLife("5 min", 5 * MINUTE),
+    HalfLife("30 min", 30 * MINUTE),
+    HalfLife("4 h", 4 * HOUR),
+    HalfLife("1 d", DAY),
+    HalfLife("5 d", 5 * DAY),
+    HalfLife("30 d", 30 * DAY),
+    HalfLife("1 y", 365 * DAY),
+    HalfLife("first of a visit, 10 min", 10 * MINUTE, first_of_visit=True),
+    HalfLife("first of a visit, 2 h", 2 * HOUR, first_of_visit=True),
+    HalfLife("first of a visit, 10 d", 10 * DAY, first_of_visit=True),
+)
+NAMES, SECONDS, FIRST_OF_VISIT = zip(*HALF_LIVES, strict=True)
+
+FLOOR = 2.0  # decay stops when all items' counts add up to this many interactions, so their order outlasts any gap
+FEW = 100.0  # with fewer interactions than this, smoothing is reduced so that it does not drown them
+RECENT = 1 << 15  # how many of the latest interactions popular negatives are drawn from
+
+TOTALS = np.dtype([("clock", "<f8"), ("interactions", "<i8"), ("mean_weight", "<f8")])
 
 
 class Popularity(NamedTuple):
-    users: Array  # [item] distinct users
-    heat: Array  # [item, half-life] votes, each times the `worth` at its time
-    recent_votes: Array  # [item] how often it is in `recent`
-    worth: Array  # [half-life]
-    total: Array  # [half-life] the sum of `heat`
-    recent: Array  # a ring of the items last voted for: drawing from it is drawing by popularity
-    totals: Array  # one TOTALS
+    users: Annotated[Array, "row"]  # distinct users
+    counts: Annotated[Array, "row", "half-life"]
+    unit: Annotated[Array, "half-life"]  # what a weight of 1 adds to a count now
+    total: Annotated[Array, "half-life"]  # the sum of the counts
+    recent: Annotated[Array, "interaction"]  # a ring buffer of the latest interactions' rows
+    recent_counts: Annotated[Array, "row"]  # how often each row is in `recent`
+    totals: Annotated[Array, "one"]  # TOTALS
 
 
-PER_ITEM = ("users", "heat", "recent_votes")
+def untrained() -> Popularity:
+    return Popularity(
+        users=np.zeros(0, np.int32),
+        counts=np.zeros((0, len(HALF_LIVES)), F32),
+        unit=np.ones(len(HALF_LIVES)),
+        total=np.zeros(len(HALF_LIVES)),
+        recent=np.zeros(RECENT, np.int32),
+        recent_counts=np.zeros(0, np.int32),
+        totals=np.array([(0, 0, 1)], TOTALS),
+    )
 
 
-def empty() -> Popularity:
-    totals = np.zeros(1, TOTALS)
-    totals["mean_vote"] = 1
-    counts, heat = np.zeros(0, np.int32), np.zeros((0, SCALES), F32)
-    return Popularity(counts, heat, counts, np.ones(SCALES), np.zeros(SCALES), np.zeros(RECENT, np.int32), totals)
+def purge(popularity: Popularity, is_released: Array, replacement: int) -> None:
+    """Take the released rows out of the recent interactions."""
+    stale = is_released[popularity.recent]
+    popularity.recent[stale] = replacement
+    popularity.recent_counts[replacement] += stale.sum()
 
 
 @part
 def advance(popularity: Popularity, ts: float) -> None:
+    """Let the counts decay up to time `ts`."""
     totals = popularity.totals[0]
     if ts <= totals["clock"]:
         return
-    for h in range(SCALES):
-        cooled = popularity.worth[h] * 2.0 ** min((ts - totals["clock"]) / HALF_LIVES[h], 60.0)
-        embers = popularity.total[h] / (EMBERS * totals["mean_vote"])
-        popularity.worth[h] = max(popularity.worth[h], min(cooled, embers))
-        if popularity.worth[h] > 2.0**60:
+    for h in range(len(SECONDS)):
+        decayed = popularity.unit[h] * 2.0 ** min((ts - totals["clock"]) / SECONDS[h], 60.0)
+        at_floor = popularity.total[h] / (FLOOR * totals["mean_weight"])
+        popularity.unit[h] = max(popularity.unit[h], min(decayed, at_floor))
+        if popularity.unit[h] > 2.0**60:
             _rescale(popularity, h)
     totals["clock"] = ts
 
 
 @part
 def _rescale(popularity: Popularity, h: int) -> None:
-    for item in range(len(popularity.heat)):
-        heat = popularity.heat[item, h] / popularity.worth[h]
-        popularity.heat[item, h] = heat if heat > 1e-20 else 0.0
-    popularity.total[h] /= popularity.worth[h]
-    popularity.worth[h] = 1.0
+    """Bring the unit back to 1, before the counts overflow."""
+    for row in range(len(popularity.counts)):
+        count = popularity.counts[row, h] / popularity.unit[h]
+        popularity.counts[row, h] = count if count > 1e-20 else 0.0
+    popularity.total[h] /= popularity.unit[h]
+    popularity.unit[h] = 1.0
 
 
 @part
-def vote(popularity: Popularity, item: int, weight: float, ts: float, opens_visit: bool) -> None:
+def count(popularity: Popularity, row: int, weight: float, ts: float, opens_visit: bool) -> None:
     totals = popularity.totals[0]
-    late = totals["clock"] - ts
-    for h in range(SCALES if opens_visit else OPENING):
-        heat = weight * popularity.worth[h] * (2.0 ** -min(late / HALF_LIVES[h], 60.0) if late > 0 else 1.0)
-        popularity.heat[item, h] += heat
-        popularity.total[h] += heat
-    place = totals["votes"] % RECENT
-    if totals["votes"] >= RECENT:
-        popularity.recent_votes[popularity.recent[place]] -= 1
-    popularity.recent[place] = item
-    popularity.recent_votes[item] += 1
-    totals["votes"] += 1
-    totals["mean_vote"] += (weight - totals["mean_vote"]) / min(totals["votes"], RECENT)
+    late_by = totals["clock"] - ts
+    for h in range(len(SECONDS)):
+        if opens_visit or not FIRST_OF_VISIT[h]:
+            amount = weight * popularity.unit[h] * (2.0 ** -min(late_by / SECONDS[h], 60.0) if late_by > 0 else 1.0)
+            popularity.counts[row, h] += amount
+            popularity.total[h] += amount
+    place = totals["interactions"] % RECENT
+    if totals["interactions"] >= RECENT:
+        popularity.recent_counts[popularity.recent[place]] -= 1
+    popularity.recent[place] = row
+    popularity.recent_counts[row] += 1
+    totals["interactions"] += 1
+    totals["mean_weight"] += (weight - totals["mean_weight"]) / min(totals["interactions"], RECENT)
 
 
 @part
-def hot_item(popularity: Popularity, dice: Array) -> Any:
-    """An item drawn in proportion to its recent votes. There must have been one."""
-    return popularity.recent[int(uniform(dice) * min(popularity.totals[0]["votes"], RECENT))]
+def draw_popular(popularity: Popularity, random_state: Array) -> Any:
+    """A row drawn in proportion to its recent interactions. There must have been one."""
+    return popularity.recent[int(uniform(random_state) * min(popularity.totals[0]["interactions"], RECENT))]
 
 
 @part
-def describe(popularity: Popularity, items: Array, features: Array) -> None:
-    """Fill `features[signal, k]` with the log popularity of `items[k]`."""
-    for k in range(len(items)):
-        for h in range(SCALES):
-            features[1 + h, k] = popularity.heat[np.uint32(items[k]), h]
-        features[0, k] = popularity.users[items[k]]
-    for h in range(SCALES):
-        few, many, one_vote = features[1 + h], features[1 + SCALES + h], _one_vote(popularity, h)
-        fine, coarse = F32(1 / (SMOOTHING[0] * one_vote)), F32(1 / (SMOOTHING[1] * one_vote))
-        for k in range(len(items)):
-            few[k], many[k] = log(F32(1) + few[k] * fine), log(F32(1) + few[k] * coarse)
-    users = features[0]
-    for k in range(len(items)):
-        users[k] = log(F32(1) + users[k])
-
-
-@part
-def surprise(popularity: Popularity, h: int, items: Array, out: Array) -> None:
-    """Fill `out[k]` with the inverse of the smoothed share of the votes that `items[k]` has at half-life `h`."""
-    one_vote = _one_vote(popularity, h)
-    total, granted = F32(popularity.total[h] + 50 * one_vote), F32(0.5 * one_vote)
-    for k in range(len(items)):
-        out[k] = popularity.heat[np.uint32(items[k]), h]
-    for k in range(len(items)):
-        out[k] = total / (out[k] + granted)
-
-
-@part
-def _one_vote(popularity: Popularity, h: int) -> Any:
-    """The heat of a usual vote now; less while votes are few, so that smoothing does not drown them."""
-    usual = popularity.worth[h] * popularity.totals[0]["mean_vote"]
-    return max(min(usual, popularity.total[h] / PLENTY), usual / PLENTY)
+def smoothing_unit(popularity: Popularity, h: int) -> Any:
+    """What a usual interaction adds to a count now, or less while there are few."""
+    usual = popularity.unit[h] * popularity.totals[0]["mean_weight"]
+    return max(min(usual, popularity.total[h] / FEW), usual / FEW)

@@ -1,30 +1,25 @@
-"""Folds events into users' profiles, and tells the item models what is new in them.
+"""Applies new interactions to users' profiles, and turns what is new in them into training examples.
 
-Folding keeps the latest rating, the strongest click and every flag, so the order of events does not matter.
+A profile keeps the latest rating, the strongest kind and every flag, so the order of arrival does not matter to it.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_recs.models.arrays import (
-    BOUGHT,
-    CLICKED,
-    DISLIKED,
-    NO_RATING,
-    PAIRED,
-    STEP,
-    TOUCH,
-    TRAIL,
-    Array,
-    starts_of,
-)
+from stream_recs.models.arrays import Array, starts_of
 from stream_recs.models.co_ratings import PAGE
+from stream_recs.models.flags import BOUGHT, CLICKED, DISLIKED, PAIRED
 from stream_recs.models.kernel import kernel, part
+from stream_recs.models.records import EXAMPLE, INTERACTION, NO_RATING, SEQUENCE
 
-MAX_TOUCHES = 5000
-VOTE_AGAIN_AFTER = 86_400.0  # someone who comes back to an item after a day away makes it trend again
-LIKED, DISLIKED_BELOW = 0.7, 0.5  # shares of the rating scale
+MAX_ITEMS = 5000  # in a profile
+PAST_PER_EVENT = 256  # training sees this much of a profile for each new interaction, so its cost follows the events
+COUNT_AGAIN_AFTER = 86_400.0  # someone who comes back to an item after a day away makes it trend again
+
+# A rating's strength, by where it lies on the scale from 0 to 1.
+DISLIKED_BELOW, LIKED_FROM = 0.5, 0.7
+NEGATIVE, LUKEWARM, LIKED = -1.0, 0.25, 2.0  # a liked rating rises from there, by 1 at the top of the scale
 
 
 class Scale(NamedTuple):
@@ -34,118 +29,132 @@ class Scale(NamedTuple):
     high: int
 
 
-class Folded(NamedTuple):
-    touches: Array  # the new profiles, end to end
+class Updated(NamedTuple):
+    profiles: Array  # end to end
     starts: Array  # [user]
-    trail: Array
-    steps: Array  # in the order of the events
-    joined: Array  # [event] 1 if the item gained this user, -1 if it lost them
+    sequences: Array  # end to end
+    examples: Array  # in the order of the new interactions
+    user_changes: Array  # [new interaction] 1 if its item gained this user, -1 if it lost them
 
 
-def fold(touches: Array, starts: Array, events: Array, owners: Array, scale: Scale) -> Folded:
-    """Fold `events` into the profiles `touches`. `owners` says whose each event is."""
-    room = len(touches) + len(events)
-    folded = Folded(
-        np.empty(room, TOUCH),
+def update(profiles: Array, starts: Array, new: Array, owners: Array, scale: Scale) -> Updated:
+    """Apply the `new` interactions to the profiles. `owners` says which profile each belongs to."""
+    room = len(profiles) + len(new)
+    out = Updated(
+        np.empty(room, INTERACTION),
         np.zeros(len(starts), np.int64),
-        np.empty(room, TRAIL),
-        np.zeros(len(events), STEP),
-        np.zeros(len(events), np.int32),
+        np.empty(room, SEQUENCE),
+        np.zeros(len(new), EXAMPLE),
+        np.zeros(len(new), np.int32),
     )
     by_owner = np.argsort(owners, kind="stable")
-    event_starts = starts_of(np.bincount(owners, minlength=len(starts) - 1))
-    trail_size = _fold_each(touches, starts, events, by_owner, event_starts, scale, folded)
-    return folded._replace(
-        touches=folded.touches[: folded.starts[-1]],
-        trail=folded.trail[:trail_size],
-        steps=folded.steps.compress(folded.steps["at"] >= 0),
+    owner_starts = starts_of(np.bincount(owners, minlength=len(starts) - 1))
+    sequences_end = _update_each(profiles, starts, new, by_owner, owner_starts, scale, out)
+    return out._replace(
+        profiles=out.profiles[: out.starts[-1]],
+        sequences=out.sequences[:sequences_end],
+        examples=out.examples.compress(out.examples["position"] >= 0),
     )
 
 
 @kernel
-def trail_of(touches: Array, scale: Scale) -> Array:
-    trail = np.empty(len(touches), TRAIL)
-    for k in range(len(touches)):
-        _mark(trail[k], touches[k], scale)
-    return trail
+def as_sequence(interactions: Array, scale: Scale) -> Array:
+    sequence = np.empty(len(interactions), SEQUENCE)
+    for k in range(len(interactions)):
+        _write_element(sequence[k], interactions[k], scale)
+    return sequence
 
 
 @kernel
-def _fold_each(
-    touches: Array, starts: Array, events: Array, by_owner: Array, event_starts: Array, scale: Scale, out: Folded
+def unchanged(older: Array, profile: Array) -> Array:
+    """Which interactions of `older` the profile still begins with, as they were and in their order."""
+    is_kept, matched = np.zeros(len(older), np.bool_), 0
+    for k in range(len(older)):
+        is_kept[k] = matched < len(profile) and _are_equal(older[k], profile[matched])
+        matched += is_kept[k]
+    return is_kept
+
+
+@kernel
+def _update_each(
+    profiles: Array, starts: Array, new: Array, by_owner: Array, owner_starts: Array, scale: Scale, out: Updated
 ) -> int:
-    at = 0
+    end = 0  # of the sequences so far
     for user in range(len(starts) - 1):
-        profile, size, start = out.touches[out.starts[user] :], starts[user + 1] - starts[user], at
+        own = by_owner[owner_starts[user] : owner_starts[user + 1]]
+        profile, size, start = out.profiles[out.starts[user] :], starts[user + 1] - starts[user], end
         for k in range(size):
-            profile[k] = touches[starts[user] + k]
-            _mark(out.trail[at], profile[k], scale)
-            at += 1
-        for index in by_owner[event_starts[user] : event_starts[user + 1]]:
-            event, step = events[index], out.steps[index]
-            _place_in_time(step, event["ts"], profile[:size], start, at)
-            size, place = _find_or_add(profile, size, event)
-            out.joined[index], news = _join(profile[:size], place, event, scale, step)
-            step["at"] = at if news else -1
-            if news or (_stands(profile[place]) and place != size - 1):
-                _mark(out.trail[at], profile[place], scale)
-                at += 1
+            profile[k] = profiles[starts[user] + k]
+        for k in range(max(size - PAST_PER_EVENT * len(own), 0), size):
+            _write_element(out.sequences[end], profile[k], scale)
+            end += 1
+        for index in own:
+            interaction, example = new[index], out.examples[index]
+            _find_past(example, interaction["ts"], profile[:size], start, end)
+            size, place = _find_or_add(profile, size, interaction)
+            out.user_changes[index], teaches = _combine(profile[:size], place, interaction, scale, example)
+            example["position"] = end if teaches else -1
+            if teaches or (_in_effect(profile[place]) and place != size - 1):
+                _write_element(out.sequences[end], profile[place], scale)
+                end += 1
             _keep_in_time_order(profile[:size], place)
         out.starts[user + 1] = out.starts[user] + size
-    return at
+    return end
 
 
 @part
-def _stands(touch: Any) -> bool:
-    return bool(touch["rating"] != NO_RATING or touch["flags"] & (CLICKED | DISLIKED) != 0)
+def _in_effect(interaction: Any) -> bool:
+    return bool(interaction["rating"] != NO_RATING or interaction["flags"] & (CLICKED | DISLIKED) != 0)
 
 
 @part
-def _strength(touch: Any, scale: Scale) -> float:
-    """How much the user likes the item, on the scale of the kinds' weights. Negative if they do not."""
-    if touch["flags"] & DISLIKED:
-        return -1.0
-    if touch["rating"] == NO_RATING:
-        return float(touch["weight"])
-    share = (touch["rating"] - scale.low) / (scale.high - scale.low) + 1e-9
+def _strength(interaction: Any, scale: Scale) -> float:
+    if interaction["flags"] & DISLIKED:
+        return NEGATIVE
+    if interaction["rating"] == NO_RATING:
+        return float(interaction["weight"])
+    share = (interaction["rating"] - scale.low) / (scale.high - scale.low) + 1e-9
     if share < DISLIKED_BELOW:
-        return -1.0
-    return float(max(touch["weight"], 0.25 if share < LIKED else 2 + (share - LIKED) / (1 - LIKED)))
+        return NEGATIVE
+    of_rating = LUKEWARM if share < LIKED_FROM else LIKED + (share - LIKED_FROM) / (1 - LIKED_FROM)
+    return float(max(interaction["weight"], of_rating))
 
 
 @part
-def _mark(entry: Any, touch: Any, scale: Scale) -> None:
-    entry["item"], entry["strength"] = touch["item"], _strength(touch, scale)
+def _write_element(element: Any, interaction: Any, scale: Scale) -> None:
+    element["item"], element["strength"] = interaction["item"], _strength(interaction, scale)
 
 
 @part
-def _place_in_time(step: Any, ts: float, profile: Array, start: int, at: int) -> None:
+def _find_past(example: Any, ts: float, profile: Array, start: int, end: int) -> None:
+    """Tell the example which part of its user's sequence, from `start` to `end`, came before time `ts`."""
     earlier = len(profile)
     while earlier > 0 and profile[earlier - 1]["ts"] >= ts:
         earlier -= 1
-    step["ts"], step["start"], step["earlier"] = ts, start, at - (len(profile) - earlier) if earlier else start
-    step["pause"] = ts - profile[earlier - 1]["ts"] if earlier else 0.0
+    example["ts"], example["start"] = ts, start
+    example["past_end"] = max(end - (len(profile) - earlier), start) if earlier else start
+    example["pause"] = ts - profile[earlier - 1]["ts"] if earlier else 0.0
 
 
 @part
-def _find_or_add(profile: Array, size: int, event: Any) -> tuple[int, int]:
-    """The profile's new size, and the place in it of the event's item."""
+def _find_or_add(profile: Array, size: int, new: Any) -> tuple[int, int]:
+    """The profile's new size, and the place in it of the new interaction's item."""
     for place in range(size - 1, -1, -1):
-        if profile[place]["item"] == event["item"]:
+        if profile[place]["item"] == new["item"]:
             return size, place
-    if size == MAX_TOUCHES:
+    if size == MAX_ITEMS:
         size -= 1
-        for k in range(_least_worth_keeping(profile[:size]), size):
+        for k in range(_first_to_go(profile[:size]), size):
             profile[k] = profile[k + 1]
     blank = profile[size]
-    blank["item"], blank["ts"], blank["rating"], blank["rated_at"] = event["item"], event["ts"], NO_RATING, -1.0
+    blank["item"], blank["ts"], blank["rating"], blank["rated_at"] = new["item"], new["ts"], NO_RATING, -1.0
     blank["weight"], blank["page"], blank["flags"] = 0.0, 0, 0
     return size + 1, size
 
 
 @part
-def _least_worth_keeping(profile: Array) -> int:
-    """The oldest mere click, or failing that the oldest touch."""
+def _first_to_go(profile: Array) -> int:
+    """The oldest item that was only clicked, or failing that the oldest of all."""
     for k in range(len(profile)):
         if profile[k]["rating"] == NO_RATING and not profile[k]["flags"] & (BOUGHT | DISLIKED):
             return k
@@ -153,35 +162,39 @@ def _least_worth_keeping(profile: Array) -> int:
 
 
 @part
-def _join(profile: Array, place: int, event: Any, scale: Scale, step: Any) -> tuple[int, bool]:
-    """Fold one event into its touch. Returns the change in the item's users, and whether the step teaches anything."""
-    touch = profile[place]
-    stood, before, away = _stands(touch), _strength(touch, scale), event["ts"] - touch["ts"]
-    touch["weight"] = max(touch["weight"], event["weight"])
-    touch["flags"] |= event["flags"]
-    if event["rated_at"] >= max(touch["rated_at"], 0.0):
-        touch["rating"], touch["rated_at"] = event["rating"], event["rated_at"]
-        if touch["page"] == 0 and touch["rating"] != NO_RATING:
-            touch["page"] = _open_page(profile)
-    joined = int(_stands(touch)) - int(stood)
-    if not _stands(event):
-        return joined, False
+def _combine(profile: Array, place: int, new: Any, scale: Scale, example: Any) -> tuple[int, bool]:
+    """Combine a new interaction with the stored one, and fill in its example.
 
-    touch["ts"], step["joins"] = max(touch["ts"], event["ts"]), joined > 0
-    after = _strength(touch, scale)
-    if away >= VOTE_AGAIN_AFTER:
-        step["vote"] = max(min(after, _strength(event, scale)), 0.0)
+    Returns the change in the item's number of users, and whether the example teaches anything.
+    """
+    stored = profile[place]
+    was_in_effect, old_strength, absence = _in_effect(stored), _strength(stored, scale), new["ts"] - stored["ts"]
+    stored["weight"] = max(stored["weight"], new["weight"])
+    stored["flags"] |= new["flags"]
+    if new["rated_at"] >= max(stored["rated_at"], 0.0):
+        stored["rating"], stored["rated_at"] = new["rating"], new["rated_at"]
+        if stored["page"] == 0 and stored["rating"] != NO_RATING:
+            stored["page"] = _page_with_room(profile)
+    user_change = int(_in_effect(stored)) - int(was_in_effect)
+    if not _in_effect(new):
+        return user_change, False
+
+    stored["ts"] = max(stored["ts"], new["ts"])
+    strength = _strength(stored, scale)
+    if absence >= COUNT_AGAIN_AFTER:
+        example["weight"] = max(min(strength, _strength(new, scale)), 0.0)
     else:
-        step["vote"] = max(after - max(before, 0.0), 0.0)
-    step["pairs"] = after > 0 and not touch["flags"] & PAIRED
-    step["wanted"] = not stood and after > 0 and (touch["rating"] == NO_RATING or after >= 2)
-    if step["pairs"]:
-        touch["flags"] |= PAIRED
-    return joined, step["joins"] or step["vote"] > 0 or after != before
+        example["weight"] = max(strength - max(old_strength, 0.0), 0.0)
+    example["adds_user"] = user_change > 0
+    example["co_occurs"] = strength > 0 and not stored["flags"] & PAIRED
+    example["is_target"] = not was_in_effect and strength > 0 and (stored["rating"] == NO_RATING or strength >= LIKED)
+    if example["co_occurs"]:
+        stored["flags"] |= PAIRED
+    return user_change, example["adds_user"] or example["weight"] > 0 or strength != old_strength
 
 
 @part
-def _open_page(profile: Array) -> int:
+def _page_with_room(profile: Array) -> int:
     last, filled = 1, 0
     for k in range(len(profile)):
         if profile[k]["page"] > last:
@@ -209,3 +222,11 @@ def _swap(a: Any, b: Any) -> None:
     a["rated_at"], b["rated_at"] = b["rated_at"], a["rated_at"]
     a["page"], b["page"] = b["page"], a["page"]
     a["flags"], b["flags"] = b["flags"], a["flags"]
+
+
+@part
+def _are_equal(a: Any, b: Any) -> bool:
+    return bool(
+        (a["item"], a["weight"], a["ts"], a["flags"]) == (b["item"], b["weight"], b["ts"], b["flags"])
+        and (a["rating"], a["rated_at"], a["page"]) == (b["rating"], b["rated_at"], b["page"])
+    )

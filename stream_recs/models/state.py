@@ -1,43 +1,58 @@
-"""Everything that the item models have learned, as arrays that kernels change in place."""
+"""Everything that the item models have learned, and how one training example changes it.
 
-from typing import Any, NamedTuple
+A new model is a field of `State`, a line in `untrained` and a line in `update`. Its arrays are then grown, cleared,
+saved and restored by their annotations (see named_arrays.py).
+"""
+
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from stream_recs.models import co_occurrence, factors, popularity
-from stream_recs.models.arrays import Array, grown
-
-PEARSON_NEIGHBOURS = 16
-NEIGHBOUR = np.dtype([("item", "<i4"), ("score", "<f4")])
+from stream_recs.models import changes, co_occurrence, factors, popularity
+from stream_recs.models.arrays import Array
+from stream_recs.models.audiences import VISIT_GAP
+from stream_recs.models.kernel import part
+from stream_recs.models.records import PEARSON_NEIGHBOUR, PEARSON_NEIGHBOURS
 
 
 class State(NamedTuple):
     popularity: popularity.Popularity
-    pairs: co_occurrence.CoOccurrence
+    co_occurrence: co_occurrence.CoOccurrence
     factors: factors.Factors
-    pearson: Array  # [item, rank] NEIGHBOUR, taken from the co-rating sums
-    changed: Array  # [item] the last commit that changed its neighbours
-    dice: Array
+    pearson: Annotated[Array, "row", "rank"]  # PEARSON_NEIGHBOUR, which the compaction of co-rating sums supplies
+    changes: changes.Changes
+    random_state: Annotated[Array, "one"]
 
 
-def empty(factor_count: int, negative_ratio: float, seed: int) -> State:
+def untrained(factor_count: int, negative_ratio: float, seed: int) -> State:
     return State(
-        popularity.empty(),
-        co_occurrence.empty(),
-        factors.empty(factor_count, negative_ratio),
-        np.zeros((0, PEARSON_NEIGHBOURS), NEIGHBOUR),
-        np.zeros(0, np.int64),
-        np.array([seed], np.uint64),
+        popularity=popularity.untrained(),
+        co_occurrence=co_occurrence.untrained(),
+        factors=factors.untrained(factor_count, negative_ratio),
+        pearson=np.zeros((0, PEARSON_NEIGHBOURS), PEARSON_NEIGHBOUR),
+        changes=changes.untrained(),
+        random_state=np.array([seed], np.uint64),
     )
 
 
-def with_room_for(state: State, items: int) -> State:
-    def larger(model: NamedTuple, names: tuple[str, ...]) -> dict[str, Any]:
-        return {name: grown(getattr(model, name), items) for name in names}
+@part
+def update(state: State, example: Any, sequence: Array, previous: Array, user: factors.UserVector) -> None:
+    """Learn one EXAMPLE.
 
-    return state._replace(
-        popularity=state.popularity._replace(**larger(state.popularity, popularity.PER_ITEM)),
-        pairs=state.pairs._replace(**larger(state.pairs, co_occurrence.PER_ITEM)),
-        factors=state.factors._replace(**larger(state.factors, factors.PER_ITEM)),
-        **larger(state, ("pearson", "changed")),
-    )
+    `sequence` is its user's, and ends with the example's own item. `previous` holds the rows that the item co-occurs
+    with, latest first.
+    """
+    row = sequence[-1]["item"]
+    state.popularity.users[row] += example["adds_user"]
+    if example["weight"] > 0:
+        opens_visit = example["past_end"] == example["start"] or example["pause"] >= VISIT_GAP
+        popularity.count(state.popularity, row, example["weight"], example["ts"], opens_visit)
+    co_occurrence.count(state.co_occurrence, row, previous)
+    factors.train(state.factors, sequence, state.popularity, state.random_state, user)
+
+
+def purge(state: State, is_released: Array, replacement: int) -> None:
+    """Remove every reference to the released rows from other rows, so that new items can have them."""
+    popularity.purge(state.popularity, is_released, replacement)
+    co_occurrence.purge(state.co_occurrence, is_released)
+    state.pearson[is_released[state.pearson["item"]]] = (replacement, 0)

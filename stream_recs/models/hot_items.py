@@ -1,0 +1,117 @@
+"""Finds each audience's items with the highest priors, at a cost that does not grow with the catalogue.
+
+An item's prior jumps only with its own interactions or its boost, and otherwise drifts slowly. So an update scores the
+last update's leaders, the items that have changed since, and the next stretch of a sweep through all the rest.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_recs.models import priors
+from stream_recs.models.arrays import Array, best_first, grown
+from stream_recs.models.audiences import KNOWN_USERS, STRANGER
+from stream_recs.models.rows import NO_ROW, Rows
+from stream_recs.models.state import State
+
+HOT_ITEMS = 220  # in each audience's list
+LEADERS = 512  # that are watched for each audience
+SWEEP, SWEEP_PER_CHANGE = 1024, 8  # items in one update, and more for each change since the last
+TAIL_SAMPLE = 1024  # rows that stand for the unscored ones in the sum of all probabilities
+CANDIDATES = 24  # each audience's first items, which are candidates for every user
+
+LISTED_AUDIENCES = (*KNOWN_USERS, STRANGER)
+
+
+class HotList(NamedTuple):
+    """Best first."""
+
+    items: Array
+    priors: Array  # with their boosts
+
+
+class Hot(NamedTuple):
+    normalisers: Array  # [audience] the log of the sum of all items' exponentiated scores
+    candidates: Array  # rows
+    lists: dict[int, HotList]  # by audience
+
+
+class HotItems:
+    """Items are given by number, since a boosted one may have no row. None of this is saved: a new one scores all."""
+
+    def __init__(self) -> None:
+        self._log_boosts = np.zeros(0, np.float32)  # [number]
+        self._watched: list[Array] = []  # the leaders, and then what has changed
+        self._sweep_from, self._sweep_length = 0, math.inf
+
+    def set_boosts(self, items: Array, boosts: Array) -> None:
+        self._make_room(items.max(initial=0) + 1)
+        self._log_boosts[items] = np.log(boosts.clip(min=1e-12))
+        self.watch(items)
+
+    def watch(self, items: Array) -> None:
+        """These items' priors may have jumped."""
+        self._sweep_length += SWEEP_PER_CHANGE * len(items)
+        if self._sweep_length < len(self._log_boosts):  # or else the next sweep takes in every item anyway
+            self._watched.append(items)
+        else:
+            self._sweep_length = math.inf
+
+    def update(self, state: State, weights: Array, rows: Rows) -> Hot:
+        items = self._contenders(rows)
+        item_rows, log_boosts = rows.of[items], self._log_boosts[items]
+        scores = priors.unnormalised(state, weights, item_rows)
+        normalisers = self._normalisers(state, weights, rows, item_rows, scores)
+
+        is_leader, is_candidate, lists = log_boosts > np.inf, log_boosts > np.inf, {}
+        for audience in LISTED_AUDIENCES:
+            own = np.where(scores[audience] > priors.NEVER, scores[audience] - normalisers[audience], priors.NEVER)
+            leaders = best_first(own, LEADERS)
+            is_leader[leaders] = True
+            is_candidate[leaders[:CANDIDATES]] |= audience != STRANGER
+            if log_boosts.any():
+                own = _boosted(own, log_boosts)
+                leaders = best_first(own, LEADERS)
+                is_leader[leaders] = True
+            best = leaders[:HOT_ITEMS][own[leaders[:HOT_ITEMS]] > priors.NEVER]
+            lists[audience] = HotList(items[best], own[best])
+        self._watched = [items[is_leader]]
+        return Hot(normalisers, np.sort(item_rows[is_candidate & (item_rows != NO_ROW)]), lists)
+
+    def _contenders(self, rows: Rows) -> Array:
+        """In order, the items to score now."""
+        total = rows.numbers_given
+        self._make_room(total)
+        if self._sweep_length >= total:
+            items = np.arange(total)
+        else:
+            swept = np.arange(self._sweep_from, self._sweep_from + self._sweep_length) % total
+            items = np.sort(np.concatenate([*self._watched, swept]))
+            items, self._sweep_from = items[np.diff(items, prepend=-1) > 0], swept[-1] + 1
+        self._sweep_length = SWEEP
+        contenders: Array = items[(rows.of[items] != NO_ROW) | (self._log_boosts[items] > 0)]
+        return contenders
+
+    def _normalisers(self, state: State, weights: Array, rows: Rows, scored_rows: Array, scores: Array) -> Array:
+        """Exact over the scored rows, and estimated from evenly spaced rows for the rest."""
+        peak = scores.max(axis=1, initial=priors.NEVER)[:, None]
+        total = (np.exp(scores - peak) * (scores > priors.NEVER)).sum(axis=1)
+        if np.count_nonzero(scored_rows) < len(rows):
+            spacing = rows.end // TAIL_SAMPLE + 1
+            sampled = np.arange(0, rows.end, spacing, dtype=np.int32)
+            sampled = np.delete(sampled, scored_rows[scored_rows % spacing == 0] // spacing)
+            total += spacing * np.exp((priors.unnormalised(state, weights, sampled) - peak).clip(max=0)).sum(axis=1)
+        normalisers: Array = np.where(total > 0, peak[:, 0] + np.log(total + np.float32(1e-30)), np.float32(0))
+        return normalisers
+
+    def _make_room(self, numbers: int) -> None:
+        if numbers > len(self._log_boosts):
+            self._log_boosts = grown(self._log_boosts, numbers * 5 // 4)
+
+
+def _boosted(own: Array, log_boosts: Array) -> Array:
+    """A promoted item that has no users starts from the prior of the least popular one."""
+    least = own[own > priors.NEVER].min(initial=0)
+    boosted: Array = np.where(log_boosts > 0, np.maximum(own, least), own) + log_boosts
+    return boosted

@@ -1,0 +1,78 @@
+"""Finds each pick's `because`: the item of the user's history that added most to its score.
+
+What a neighbour sum adds to the score is split among the history in proportion to what each item added to the sum.
+The factors' part is a sum over the history already.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_recs.models import candidates, signals
+from stream_recs.models.arrays import Array
+from stream_recs.models.candidates import SUM_COUNT, co_occurrence_term, pearson_term, sum_index
+from stream_recs.models.co_occurrence import table_of
+from stream_recs.models.kernel import F32, dot, part
+from stream_recs.models.signals import latent_factors
+from stream_recs.models.state import State
+
+MIN_CREDIT = 0.05  # an item that adds less than this to a log score is no reason for it
+
+_FACTORS = signals.PERSONAL.index(latent_factors.SIGNAL)
+_SIGNALS_AND_SUMS = tuple(
+    (k, sum_index(signal.neighbour_sum)) for k, signal in enumerate(signals.PERSONAL) if signal.neighbour_sum
+)
+
+
+class Scratch(NamedTuple):
+    strongest: Array  # [pick] the result: an index into the history, or -1
+    rows: Array  # [pick]
+    rates: Array  # [pick, sum] the score that each unit of the sum earns
+    credits: Array  # [pick] of one item of the history
+    highest: Array  # [pick] the highest credit so far
+
+
+def scratch(picks: int) -> Scratch:
+    return Scratch(*np.zeros((2, picks), np.int32), np.zeros((picks, SUM_COUNT), F32), *np.zeros((2, picks), F32))
+
+
+@part
+def find(
+    state: State, space: candidates.Scratch, history: Array, best: Array, features: Array, weights: Array, out: Scratch
+) -> None:
+    """Fill `out.strongest` for the candidates at the places `best`. `space.place` must be clear."""
+    rows = out.rows[: len(best)]
+    for p in range(len(best)):
+        rows[p], out.strongest[p], out.highest[p] = space.rows[best[p]], -1, MIN_CREDIT
+        space.place[rows[p]] = p + 1
+        out.rates[p] = 0
+        for signal, which in _SIGNALS_AND_SUMS:
+            total = max(space.neighbour_sums[which, best[p]], F32(1e-30))
+            out.rates[p, which] += weights[signal] * features[signal, best[p]] / total
+    for k in range(len(history)):
+        _credit(state, space, history, k, rows, F32(weights[_FACTORS]), out)
+        for p in range(len(rows)):
+            if out.credits[p] > out.highest[p]:
+                out.highest[p], out.strongest[p] = out.credits[p], k
+    candidates.clear_places(space, rows)
+
+
+@part
+def _credit(
+    state: State, space: candidates.Scratch, history: Array, k: int, rows: Array, factors_weight: float, out: Scratch
+) -> None:
+    """Fill `out.credits` with what `history[k]` adds to the score of each of `rows`."""
+    vector, weight = state.factors.vectors[history[k]], factors_weight * space.user.weights[k]
+    for p in range(len(rows)):
+        out.credits[p] = weight * dot(vector, state.factors.vectors[rows[p]])
+    weights, table = space.weights[k], table_of(state.co_occurrence, history[k])
+    for s in range(len(table)):
+        p = space.place[np.uint32(table[s]["item"])] - 1
+        if p >= 0:
+            for which in range(SUM_COUNT):
+                out.credits[p] += out.rates[p, which] * weights[which] * co_occurrence_term(table[s], which)
+    for neighbour in state.pearson[history[k]]:
+        p = space.place[neighbour["item"]] - 1
+        if p >= 0:
+            for which in range(SUM_COUNT):
+                out.credits[p] += out.rates[p, which] * weights[which] * pearson_term(neighbour, which)
