@@ -7,6 +7,7 @@ import duckdb
 from bench.logs import Log
 
 START, DAY = 1_600_000_000, 86_400
+ITEMS_A_USER = 10  # in a `wide` log
 
 
 def skewed(path: Path, events: int, users: int, items: int) -> Log:
@@ -43,6 +44,18 @@ def churning(path: Path, events: int, days: float) -> Log:
             floor({new_items} * (n / {events} + {30 / days} * (1 - draw(n, 1) ^ 2))) as what,
             {days * DAY} * n / {events} as second
         from range({events}) rows(n)
+        """,
+    )
+
+
+def wide(path: Path, items: int) -> Log:
+    """A day in which each item is clicked once. A lone click in each of the months before it ages the namespace."""
+    return _write(
+        path,
+        f"""
+        select n // {ITEMS_A_USER} as who, n as what, {DAY} * n / {items} as second from range({items}) rows(n)
+        union all
+        select -1, 0, -{30 * DAY} * n from range(1, 6) rows(n)
         """,
     )
 

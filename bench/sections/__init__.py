@@ -4,6 +4,8 @@ from types import ModuleType
 
 from bench.sections import (
     backlog,
+    bytes,
+    catalogue,
     churn,
     cpu,
     freshness,
@@ -15,7 +17,9 @@ from bench.sections import (
     scale,
     sizing,
     startup,
+    stories,
     stream,
+    up,
     workers,
 )
 
@@ -28,8 +32,12 @@ _IN_ORDER = (
     lookups,
     backlog,
     load,
+    up,
     workers,
+    catalogue,
+    bytes,
     churn,
+    stories,
     startup,
     freshness,
     python_api,

@@ -15,7 +15,7 @@ from bench.logs import Log
 from bench.processes import ROOT, Process
 from bench.report import Row, Target, p99, rounded
 from bench.rig import Rig
-from bench.sections import SECTIONS, churn, freshness
+from bench.sections import SECTIONS, catalogue, churn, freshness, stories, up
 from bench.traffic import Watch
 from scripts import kafka
 from stream_recs import Recommender
@@ -104,6 +104,22 @@ def test_in_the_churning_log_nothing_stays(tmp_path):
     assert max(seen[-1] for seen in days.values()) == pytest.approx(540, abs=1)
 
 
+def test_in_the_wide_log_every_item_has_a_user_and_the_clock_passes_the_retention(tmp_path, recs):
+    recs.learn([{"user": "early", "item": "i0", "ts": generated.START - 151 * generated.DAY}])
+    recs.learn(up.events_of(generated.wide(tmp_path / "log.csv", 300)))
+    assert recs.stats().items == len(recs.popular(1000)) == 300
+    assert not recs.history("early")
+
+
+def test_each_story_is_catalogued_once_before_its_first_click(tmp_path):
+    log = generated.churning(tmp_path / "log.csv", 2000, 540)
+    kinds = defaultdict(list)
+    for event in stories.catalogued(up.events_of(log)):
+        kinds[event["item"]].append(event["kind"])
+    assert all(first == "item" and set(rest) == {"click"} for first, *rest in kinds.values())
+    assert sum(map(len, kinds.values())) == log.events + len(kinds)
+
+
 def test_a_run_ends_only_when_every_list_is_readable(recs):
     finish = Finish(recs.store, 3)
     recs.learn([{"user": "u", "item": "a"}])
@@ -158,6 +174,11 @@ def test_every_section_runs(need, tmp_path, monkeypatch):
     monkeypatch.setattr("bench.peers.streaming_rate", lambda log: 1)
     monkeypatch.setattr("bench.peers.bulk_fit_seconds", lambda log: 1)
     monkeypatch.setattr(churn, "EVENTS_A_PERIOD", 1000)
+    monkeypatch.setattr(stories, "EVENTS_A_PERIOD", 1000)
+    monkeypatch.setattr(catalogue, "SIZES", (100, 300))
+    monkeypatch.setattr(catalogue, "CLICKS", 10)
+    for name, size in {"TRICKLE": 10, "HISTORY": 100, "CLICKS": 10}.items():
+        monkeypatch.setattr(SECTIONS["bytes"], name, size)
     monkeypatch.setattr(freshness, "SECONDS_AT", {2000: 1, 1: 1})
     with Rig([generated.skewed(tmp_path / "log.csv", 3000, 600, 60)], scale_events=5000) as rig:
         for name, section in SECTIONS.items():
