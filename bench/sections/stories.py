@@ -8,7 +8,7 @@ from typing import Any
 
 from bench import generated
 from bench.report import Row, Target
-from bench.rig import Rig
+from bench.rig import Rig, Site
 from bench.sections.churn import LEVEL
 from bench.sections.up import events_of, in_batches, post, wait_for_rest
 from stream_recs import Recommender
@@ -27,10 +27,10 @@ def measure(rig: Rig) -> Iterator[Row]:
         for half in (events[: len(events) // 2], events[len(events) // 2 :]):
             post(server, in_batches(half))
             wait_for_rest(site.recs)
-            rows.append(_rows_in_use(site.recs))
+            rows.append(_rows_in_use(site))
             megabytes.append(server.usage.memory_info().rss / 1e6)
         post(server, in_batches({"kind": "item", "item": item, "deleted": True} for item in latest))
-        freed = rows[-1] - _rows_in_use(site.recs)
+        freed = rows[-1] - _rows_in_use(site)
     yield Row("Model rows after ten periods", log.name, rows[1], "rows", ("after five", rows[0]), LEVEL)
     yield Row("Memory after ten periods, writer", log.name, megabytes[1], "MB", ("after five", megabytes[0]), LEVEL)
     yield Row(f"Freed at once by deleting {DELETED} items", log.name, freed, "rows", target=Target("at least", DELETED))
@@ -47,7 +47,7 @@ def catalogued(events: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         yield event
 
 
-def _rows_in_use(recs: Recommender) -> int:
-    with recs.engine.replica() as replica:
+def _rows_in_use(site: Site) -> int:
+    with Recommender(site.recs.settings.redis_url) as recs, recs.engine.replica() as replica:
         models: Any = replica.models
         return len(models.rows if hasattr(models, "rows") else models.seats)
