@@ -23,6 +23,8 @@ COMMANDS = {
     "dead-letters": "dead_letters",
     "replay": "worker",
     "copy-tombstones": "tombstones",
+    "dump": "backup",
+    "restore": "backup",
 }
 # These need POSIX signals, file locks or uvloop.
 POSIX_ONLY = {"up", "serve", "worker"}
