@@ -2,18 +2,25 @@
 
 from stream_recs.errors import BadInput, Incompatible, StreamRecsError, Unavailable
 from stream_recs.ingest.batch import Report
-from stream_recs.ingest.events import Event, ItemEvent
+from stream_recs.ingest.events import Event, ForgetEvent, ItemEvent, MergeEvent, RatingEvent, UnrateEvent
 from stream_recs.recommender import Recommender
-from stream_recs.serving.results import Entry
+from stream_recs.serving.options import Options
+from stream_recs.serving.results import Entry, Interaction
 
 __all__ = [
     "BadInput",
     "Entry",
     "Event",
+    "ForgetEvent",
     "Incompatible",
+    "Interaction",
     "ItemEvent",
+    "MergeEvent",
+    "Options",
+    "RatingEvent",
     "Recommender",
     "Report",
     "StreamRecsError",
     "Unavailable",
+    "UnrateEvent",
 ]

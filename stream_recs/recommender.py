@@ -10,7 +10,7 @@ from stream_recs.errors import BadInput
 from stream_recs.ingest.batch import Report
 from stream_recs.ingest.kinds import kinds_under
 from stream_recs.serving.lookups import Lookups, as_count, as_id
-from stream_recs.serving.results import Entry, Similarity, SimilarUser, Stats, Touch, read_reply
+from stream_recs.serving.results import Entry, Interaction, Similarity, SimilarUser, Stats, read_reply
 from stream_recs.settings import Metric, Model, Settings, read_settings
 from stream_recs.store import reports
 from stream_recs.store.connection import Store
@@ -23,10 +23,9 @@ Id = str | int
 
 
 class Recommender:
-    """Learns from events and reads lists. Keywords are settings; without `redis_url` nothing outlives it.
+    """Learns from events and reads lists. Keywords are settings. Without `redis_url` it uses a throwaway store.
 
-    Every list takes the options `exclude`, `tags`, `all_tags`, `not_tags`, `offset` and `repeats`, and those that
-    have no user of their own also take `user`.
+    Every method that returns a list takes the fields of `Options` as keywords.
     """
 
     def __init__(self, redis_url: str | None = None, **settings: Any) -> None:
@@ -40,7 +39,7 @@ class Recommender:
         return recs
 
     def _open(self, settings: Settings) -> None:
-        kinds_under(settings)  # a weight for a kind that cannot have one is refused now, not at the first event
+        kinds_under(settings)  # checks `kind_weights` at start-up, rather than at the first event
         self.store = Store(settings)
         self.lookups = Lookups(self.store)  # the same lists, as the JSON that Redis sends
 
@@ -76,11 +75,12 @@ class Recommender:
         return self.engine.learn_events(events)
 
     def recommend(self, user: Id, n: int = 10, model: Model | None = None, **options: Any) -> list[Entry]:
-        """The user's cached list, or one made now by another `model`."""
+        """The user's cached list, or one computed on demand by another `model`."""
         return read_reply(self.recommend_json(user, n, model, **options)).items
 
     def recommend_json(self, user: Id, n: int = 10, model: Model | None = None, **options: Any) -> bytes:
-        if model is None or self._is_cached("model", model, Model):
+        """As `recommend`, but returns the JSON that Redis sends."""
+        if model is None or self._is_cached(model):
             return self.lookups.for_user(user, n, options)
         return self.lookups.for_list(model, self._queries.user_list(as_id(user), model), n, options)
 
@@ -91,11 +91,11 @@ class Recommender:
         return read_reply(self.lookups.for_list(model, packed, n, options)).items
 
     def recommend_for_items(self, items: Sequence[Id], n: int = 10, **options: Any) -> list[Entry]:
-        """What goes with a basket."""
+        """The items that go with a basket."""
         return read_reply(self.lookups.for_items(items, n, options)).items
 
     def similar(self, item: Id, n: int = 10, metric: Metric | None = None, **options: Any) -> list[Entry]:
-        """The item's cached neighbours, filled up to `n`; or those above 0 by a `metric`, with their exact scores."""
+        """The item's cached neighbours, filled up to `n`. With a `metric`, those that score above 0, exactly."""
         if metric is None or _one_of(metric, Metric) == "blend" == self.settings.similarity:
             return read_reply(self.lookups.similar(item, n, options)).items
         return self.lookups.sift(self._queries.neighbours(as_id(item), metric), metric, n, options)
@@ -112,11 +112,11 @@ class Recommender:
         return read_reply(self.lookups.trending(n, options)).items
 
     def popular(self, n: int = 10, **options: Any) -> list[Entry]:
-        """The items with the most distinct users of all time, who are their score."""
+        """The items with the most distinct users of all time. The score is that number."""
         return self.lookups.sift(self.lookups.by_users(), "popular", n, options)
 
-    def history(self, user: Id) -> list[Touch]:
-        """What is stored of a user, latest first."""
+    def history(self, user: Id) -> list[Interaction]:
+        """The user's stored interactions, one for each item, latest first."""
         return self._queries.history(as_id(user))
 
     def stats(self) -> Stats:
@@ -126,10 +126,10 @@ class Recommender:
         """For each audience the learned `weights`, and the `samples`, `loss` and `hit_rate` of its predictions."""
         return reports.blend(self.store)
 
-    def _is_cached(self, setting: str, name: str, names: object) -> bool:
+    def _is_cached(self, model: Model) -> bool:
         with self.store.explained():
             self.store.adopt_settings()
-        return bool(_one_of(name, names) == getattr(self.settings, setting))
+        return bool(_one_of(model, Model) == self.settings.model)
 
 
 def _one_of(name: Any, names: object) -> Any:

@@ -7,80 +7,97 @@ import click
 import msgspec
 
 from stream_recs.cli.options import connect, setting_flags
+from stream_recs.errors import BadInput
 from stream_recs.ingest.files.source import printable
-from stream_recs.serving.results import Entry, Reply, read_reply
+from stream_recs.serving.options import Options
+from stream_recs.serving.results import Entry, read_reply
+from stream_recs.serving.text_options import Form, forms, from_text
 from stream_recs.settings import Metric, Model
 from stream_recs.store import heartbeats
 
-REPEATS = {"false": False, "true": True, "unbought": "unbought"}
+SETTINGS = ("redis_url", "namespace", "shrink")
+ALIASES = {"tags": ["--tag"]}
 
 Command = Callable[..., None]
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-user_flag = click.option("--user", help="Leave out what this user has touched.")
 
 
-def list_flags(command: Command) -> Command:
-    flags = (
+def list_flags(*without: str) -> Callable[[Command], Command]:
+    """Give a command `-n`, a flag for each lookup option but those named, `--json` and the settings' flags."""
+    flags = [
         click.option("-n", "--n", default=10, show_default=True, help="How many items."),
-        click.option("--offset", default=0, help="How many to skip."),
-        click.option("--exclude", multiple=True, metavar="ITEM", help="Leave this item out. Repeatable."),
-        click.option("--tags", "--tag", multiple=True, metavar="TAG", help="Only items with any of these. Repeatable."),
-        click.option("--all-tags", multiple=True, metavar="TAG", help="Only items with all of these. Repeatable."),
-        click.option("--not-tags", multiple=True, metavar="TAG", help="Only items with none of these. Repeatable."),
-        click.option(
-            "--repeats",
-            type=click.Choice(list(REPEATS)),
-            default="false",
-            callback=lambda _context, _flag, word: REPEATS[word],
-            help="May items that the user has touched appear?",
-        ),
+        *(_option_flag(name, form) for name, form in forms(Options).items() if name not in without),
         json_flag,
-        setting_flags("redis_url", "namespace", "shrink"),
+        setting_flags(*SETTINGS),
+    ]
+
+    def decorate(command: Command) -> Command:
+        for flag in reversed(flags):
+            command = flag(command)
+        return command
+
+    return decorate
+
+
+def _option_flag(name: str, form: Form) -> Callable[[Command], Command]:
+    return click.option(
+        f"--{name.replace('_', '-')}",
+        *ALIASES.get(name, ()),
+        name,
+        multiple=form is Form.REPEATED,
+        metavar="JSON" if form is Form.JSON else "VALUE",
+        help=f"{Options.model_fields[name].description}{' Repeatable.' if form is Form.REPEATED else ''}",
     )
-    for flag in reversed(flags):
-        command = flag(command)
-    return command
 
 
-def _settings(flags: dict[str, Any]) -> dict[str, Any]:
-    return {name: flags.pop(name) for name in ("redis_url", "namespace", "shrink")}
+def _split(flags: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings, and the lookup options that were given."""
+    settings = {name: flags[name] for name in SETTINGS}
+    given = {name: value for name, value in flags.items() if name not in SETTINGS and value is not None}
+    pairs = [(name, text) for name, value in given.items() for text in ([value] if isinstance(value, str) else value)]
+    try:
+        return settings, from_text(Options, pairs).model_dump(exclude_unset=True) if pairs else {}
+    except BadInput as error:
+        raise click.UsageError(str(error)) from None
 
 
 @click.command()
 @click.argument("user")
-@click.option("--model", type=click.Choice(get_args(Model)), help="Make the list now with this model.")
-@list_flags
-def recommend(user: str, as_json: bool, **flags: Any) -> None:
+@click.option("--model", type=click.Choice(get_args(Model)), help="Compute the list now with this model.")
+@list_flags("user")
+def recommend(user: str, model: Model | None, n: int, as_json: bool, **flags: Any) -> None:
     """Print a user's list."""
-    with connect(**_settings(flags)) as recs:
-        _show(recs.recommend_json(user, **flags), as_json)
+    settings, options = _split(flags)
+    with connect(**settings) as recs:
+        _show(recs.recommend_json(user, n, model, **options), as_json)
 
 
 @click.command()
 @click.argument("items", metavar="ITEM...", nargs=-1, required=True)
 @click.option("--metric", type=click.Choice(get_args(Metric)), help="Rank one item's neighbours now by this metric.")
-@user_flag
-@list_flags
+@list_flags()
 def similar(items: tuple[str, ...], metric: Metric | None, n: int, as_json: bool, **flags: Any) -> None:
     """Print the items like one item, or those that go with several."""
     if metric and len(items) > 1:
         raise click.UsageError("--metric takes one item")
-    with connect(**_settings(flags)) as recs:
+    settings, options = _split(flags)
+    with connect(**settings) as recs:
         if metric:
-            clock = read_reply(recs.lookups.trending(0, {})).as_of
-            reply = msgspec.json.encode(Reply(recs.similar(items[0], n, metric, **flags), clock))
+            reply = recs.lookups.as_reply(recs.similar(items[0], n, metric, **options))
+        elif len(items) > 1:
+            reply = recs.lookups.for_items(items, n, options)
         else:
-            reply = recs.lookups.for_items(items, n, flags) if items[1:] else recs.lookups.similar(items[0], n, flags)
+            reply = recs.lookups.similar(items[0], n, options)
     _show(reply, as_json)
 
 
 @click.command()
-@user_flag
-@list_flags
+@list_flags()
 def trending(n: int, as_json: bool, **flags: Any) -> None:
     """Print what is popular now."""
-    with connect(**_settings(flags)) as recs:
-        _show(recs.lookups.trending(n, flags), as_json)
+    settings, options = _split(flags)
+    with connect(**settings) as recs:
+        _show(recs.lookups.trending(n, options), as_json)
 
 
 @click.command()

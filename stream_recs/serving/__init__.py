@@ -1,1 +1,1 @@
-"""What goes out: requests for lists, their options and replies, and lists that are made on demand."""
+"""Reading lists: the lookup options, the calls to Redis, the results, and lists that are computed on demand."""

@@ -1,22 +1,21 @@
-"""Calls the Lua lookups, which hold the one copy of the rules, with Python's values."""
+"""Calls the Lua lookups from Python. The rules that filter and fill a list exist only in Lua."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, islice
 from typing import Any
 
+import msgspec
 from pydantic import TypeAdapter, ValidationError
 
 from stream_recs.errors import BadInput, explain
 from stream_recs.ingest.events import Id
-from stream_recs.serving.results import Entry, read_reply
+from stream_recs.serving.options import from_keywords
+from stream_recs.serving.results import Entry, Reply, read_reply
 from stream_recs.store import reports
 from stream_recs.store.connection import Store
+from stream_recs.store.limits import MAX_RESULTS as MAX_RESULTS
 
-MAX_RESULTS = 200
-ID_LISTS = ("exclude", "tags", "all_tags", "not_tags")
-
-Options = Mapping[str, Any]
+Keywords = Mapping[str, Any]  # lookup options that are not validated yet
 Scored = tuple[bytes, float, int]  # an item's code, its score and its support
 
 _validate_id = TypeAdapter(Id).validate_python
@@ -31,62 +30,64 @@ def as_id(value: object) -> str:
 
 def as_count(value: object) -> int:
     if not isinstance(value, int) or value < 0:
-        raise BadInput("n and offset must be whole numbers from 0")
+        raise BadInput("n must be a whole number from 0")
     return value
 
 
 class Lookups:
+    """A method that returns bytes returns the JSON of a `Reply`."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
 
-    def for_user(self, user: object, n: int, options: Options) -> bytes:
-        return self.store.lookup("recs_for_user", as_id(user), *_tail(n, options))
+    def for_user(self, user: object, n: int, options: Keywords) -> bytes:
+        return self._call("recs_for_user", as_id(user), n=n, options=options)
 
-    def for_items(self, items: Sequence[object], n: int, options: Options) -> bytes:
-        return self.store.lookup("recs_for_items", json.dumps(_ids("items", items)), *_tail(n, options))
+    def for_items(self, items: Sequence[object], n: int, options: Keywords) -> bytes:
+        if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+            raise BadInput("items must be a list")
+        return self._call("recs_for_items", msgspec.json.encode(list(map(as_id, items))), n=n, options=options)
 
-    def similar(self, item: object, n: int, options: Options) -> bytes:
-        return self.store.lookup("recs_similar", as_id(item), *_tail(n, options))
+    def similar(self, item: object, n: int, options: Keywords) -> bytes:
+        return self._call("recs_similar", as_id(item), n=n, options=options)
 
-    def trending(self, n: int, options: Options) -> bytes:
-        return self.store.lookup("recs_trending", *_tail(n, options))
+    def trending(self, n: int, options: Keywords) -> bytes:
+        return self._call("recs_trending", n=n, options=options)
 
-    def for_list(self, model: str, packed: bytes, n: int, options: Options) -> bytes:
-        return self.store.lookup("recs_for_list", model, packed, *_tail(n, options))
+    def for_list(self, model: str, packed: bytes, n: int, options: Keywords) -> bytes:
+        """As `for_user`, with a list that was computed on demand in place of the cached one."""
+        return self._call("recs_for_list", model, packed, n=n, options=options)
 
-    def sift(self, ranked: Iterable[Scored], source: str, n: int, options: Options) -> list[Entry]:
-        """The first `n` of an exact ranking that the rules allow. It is not boosted, filled up or limited in length."""
-        rules, n, offset = {**options, "offset": None}, as_count(n), as_count(options.get("offset") or 0)
+    def sift(self, ranked: Iterable[Scored], source: str, n: int, options: Keywords) -> list[Entry]:
+        """The first `n` items of an exact ranking that pass the options, with no boost, fallback or limit on `n`."""
+        checked = from_keywords(options)
+        filters = checked.model_dump_json(exclude_unset=True, exclude={"offset"})
+        end = checked.offset + as_count(n)
         entries, rest = list[Entry](), iter(ranked)
         while True:
-            page = list(islice(rest, min(2 * (offset + n) + 10, MAX_RESULTS)))
+            page = list(islice(rest, min(2 * end + 10, MAX_RESULTS)))
             codes = b"".join(code for code, _, _ in page)
-            for kept in read_reply(self.store.lookup("recs_sift", codes, *_tail(len(page), rules))).items:
-                _, score, support = page[int(kept.score)]
-                entries.append(Entry(kept.item, score, source, title=kept.title, support=support))
-            if not page or len(entries) >= offset + n:
-                return entries[offset : offset + n]
+            for kept in read_reply(self.store.lookup("recs_sift", codes, len(page), filters)).items:
+                _, score, support = page[int(kept.score)]  # recs_sift gives an item's index in `codes` as its score
+                entries.append(msgspec.structs.replace(kept, score=score, source=source, support=support))
+            if not page or len(entries) >= end:
+                return entries[checked.offset : end]
 
     def by_users(self) -> Iterator[Scored]:
+        """Every item that has users, ranked by their number."""
         for start in count(0, MAX_RESULTS):
             page = reports.most_popular(self.store, start, MAX_RESULTS)
             if not page:
                 return
             yield from ((code, users, 0) for code, users in page)
 
+    def as_reply(self, entries: list[Entry]) -> bytes:
+        """Entries that were computed on demand, in the form that Redis replies in."""
+        return msgspec.json.encode(Reply(entries, read_reply(self.trending(0, {})).as_of))
 
-def _ids(name: str, values: Any) -> list[str]:
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        raise BadInput(f"{name} must be a list")
-    return list(map(as_id, values))
-
-
-def _tail(n: int, options: Options) -> tuple[str] | tuple[str, str]:
-    """The arguments that every lookup ends with. Ids become text, since Lua's JSON corrupts large integers."""
-    if not options:
-        return (str(n),)
-    given = {name: value for name, value in options.items() if value is not None}
-    given |= {name: _ids(name, given[name]) for name in ID_LISTS if name in given}
-    if "user" in given:
-        given["user"] = as_id(given["user"])
-    return str(n), json.dumps(given, default=repr)
+    def _call(self, function: str, *subjects: str | bytes, n: int, options: Keywords) -> bytes:
+        if not options:
+            return self.store.lookup(function, *subjects, str(n))
+        return self.store.lookup(
+            function, *subjects, str(n), from_keywords(options).model_dump_json(exclude_unset=True)
+        )

@@ -10,7 +10,7 @@ from stream_recs.engine import named_models, neighbourhood
 from stream_recs.engine.neighbourhood import Neighbours
 from stream_recs.models.arrays import BOUGHT, DISLIKED, NO_RATING, RATING_UNIT, Array
 from stream_recs.serving.lookups import Scored
-from stream_recs.serving.results import Similarity, SimilarUser, Touch
+from stream_recs.serving.results import Interaction, Similarity, SimilarUser
 from stream_recs.store import catalogue, encoding, people
 from stream_recs.store.connection import Store
 
@@ -63,12 +63,12 @@ class Queries:
         rows = zip(*(column.tolist() for column in best), strict=True)
         return [SimilarUser(other.decode(), score, support) for other, score, support in rows]
 
-    def history(self, user: str) -> list[Touch]:
+    def history(self, user: str) -> list[Interaction]:
         with self.store.explained():
             touches: Array = people.profile(self.store, user)[::-1]
             cards = self.store.fields(self.store.keys.cards, encoding.codes(touches["item"]))
         return [
-            Touch(
+            Interaction(
                 *encoding.read_card(card),
                 ts=ts,
                 rating=None if rating == NO_RATING else rating / RATING_UNIT,

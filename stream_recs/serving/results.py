@@ -4,7 +4,7 @@ import msgspec
 
 
 class Entry(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """An item in a list. `source` names the model or the fallback, and `because` the user's item that did most."""
+    """An item in a list. `source` names the model or the fallback, and `because` the item that contributed most."""
 
     item: str
     score: float
@@ -15,6 +15,8 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Reply(msgspec.Struct, frozen=True):
+    """A list, best first. `as_of` is the time of the latest interaction that trending reflects."""
+
     items: list[Entry]
     as_of: float
 
@@ -30,8 +32,8 @@ class SimilarUser(msgspec.Struct, frozen=True):
     support: int
 
 
-class Touch(msgspec.Struct, frozen=True):
-    """What a user has done with one item, and when they last did."""
+class Interaction(msgspec.Struct, frozen=True):
+    """What a user has done with one item. `ts` is the time of their latest event on it."""
 
     item: str
     title: str | None

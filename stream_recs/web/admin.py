@@ -1,4 +1,4 @@
-"""What the dashboard shows. These routes tell what users did, so they need the `api_key`."""
+"""What the dashboard shows. These routes reveal what users did, so they need the `api_key`."""
 
 import time
 from typing import Annotated
@@ -6,13 +6,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from stream_recs.recommender import Recommender
-from stream_recs.serving.lookups import MAX_RESULTS
-from stream_recs.serving.results import Reply, Touch
+from stream_recs.serving.results import Interaction, Reply
 from stream_recs.store import dead_letters, heartbeats, reports
+from stream_recs.store.limits import MAX_RESULTS
 from stream_recs.store.samples import sample_users
 from stream_recs.web.openapi import returns
-from stream_recs.web.questions import WhatIf
 from stream_recs.web.replies import Letter, Overview, json_reply
+from stream_recs.web.requests import WhatIf
 
 SAMPLE_USERS = 6
 HowMany = Annotated[int, Query(ge=0, le=MAX_RESULTS)]
@@ -35,17 +35,17 @@ def admin_routes(recs: Recommender) -> APIRouter:
 
     @router.get("/users", responses=returns(list[str]))
     def some_users() -> Response:
-        """A few users, drawn at random, who have histories worth a look."""
+        """A few users, drawn at random, who have long enough histories to explore."""
         return json_reply(sample_users(recs.store, SAMPLE_USERS))
 
-    @router.get("/history", responses=returns(list[Touch]))
+    @router.get("/history", responses=returns(list[Interaction]))
     def history(user: str, n: HowMany = 50) -> Response:
-        """What a user has touched, latest first."""
+        """A user's interactions, one for each item, latest first."""
         return json_reply(recs.history(user)[:n])
 
     @router.post("/what-if", responses=returns(Reply), description=WhatIf.__doc__)
     def what_if(body: WhatIf) -> Response:
-        return Response(body.work_out(recs), media_type="application/json")
+        return Response(body.compute(recs), media_type="application/json")
 
     return router
 

@@ -1,4 +1,4 @@
-"""Puts the server together. A request passes the timer, the guard, the lists' own routes, and then FastAPI."""
+"""Assembles the application. A request passes the metrics, the guard, the lists' GET routes, and then FastAPI."""
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
@@ -16,11 +16,10 @@ from stream_recs.ingest.batch import MAX_MESSAGE_BYTES
 from stream_recs.recommender import Recommender
 from stream_recs.serving.results import Reply, Stats
 from stream_recs.store.pipeline import Pipeline
-from stream_recs.web import openapi
 from stream_recs.web.admin import admin_routes
 from stream_recs.web.events import Destination, event_routes
 from stream_recs.web.guard import Guard, api_key_required, bearer
-from stream_recs.web.lists import GET_AND_POST_PATHS, Lists
+from stream_recs.web.lists import Lists
 from stream_recs.web.openapi import returns
 from stream_recs.web.pages import add_pages
 from stream_recs.web.replies import Problem, failure, json_reply, problem
@@ -46,11 +45,10 @@ async def open_app(recs: Recommender) -> AsyncIterator[ASGIApp]:
         api.include_router(
             event_routes(destination, traffic), tags=["events"], dependencies=operators, responses=errors
         )
-        api.include_router(lists.by_post(), tags=["lists"], dependencies=readers, responses=returns(Reply) | errors)
+        api.include_router(lists.api_routes(), tags=["lists"], dependencies=readers, responses=returns(Reply) | errors)
         api.include_router(_figure_routes(recs, registry), tags=["figures"], dependencies=readers, responses=errors)
         api.include_router(admin_routes(recs), tags=["admin"], dependencies=operators, responses=errors)
-        openapi.complete(api.openapi(), GET_AND_POST_PATHS)
-        yield traffic.timing(Guard(lists.by_get(api), recs.settings))
+        yield traffic.timing(Guard(lists.in_front_of(api), recs.settings))
 
 
 def _new_api() -> FastAPI:
@@ -58,7 +56,7 @@ def _new_api() -> FastAPI:
         title="stream-recs",
         summary="Post events, and read recommendations.",
         version=version("stream-recs"),
-        servers=[{"url": "."}],  # beside the OpenAPI document, wherever a proxy has put that
+        servers=[{"url": "."}],  # relative to the OpenAPI document, so it works under a proxy's sub-path
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
@@ -78,7 +76,8 @@ def _new_api() -> FastAPI:
         return problem(400, f"{place}: {found['msg'].removeprefix('Value error, ')}")
 
     @api.exception_handler(ClientDisconnect)
-    async def spare_the_log(_: Request, __: ClientDisconnect) -> Response:
+    async def explain_disconnect(_: Request, __: ClientDisconnect) -> Response:
+        """Without a handler, each client that hangs up would log a traceback."""
         return problem(400, "the body was cut short")
 
     return api

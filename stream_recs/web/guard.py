@@ -1,4 +1,4 @@
-"""Decides who may ask: by their key, and for a browser by the site whose page is asking."""
+"""Access control: checks each request's key and, for a browser, the site that the request comes from."""
 
 import ipaddress
 import re
@@ -30,7 +30,7 @@ PAGE_POLICIES = {
     "/": POLICY + b"; script-src 'self' 'sha256-%b'" % b64encode(sha256(_INLINE_SCRIPT).digest()),
     "/docs": POLICY + b"; script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'",
 }
-PRECAUTIONS = (
+SECURITY_HEADERS = (
     (b"cache-control", b"no-store"),
     (b"cross-origin-resource-policy", b"same-origin"),
     (b"x-content-type-options", b"nosniff"),
@@ -43,7 +43,7 @@ bearer = HTTPBearer(
 
 
 def check_exposure(settings: Settings) -> None:
-    """Refuse settings under which strangers, or those who should only read, could write."""
+    """Refuse settings that would let a client write without the `api_key`."""
     api_key, read_key = _as_bytes(settings.api_key), _as_bytes(settings.read_key)
     if api_key:
         if read_key == api_key:
@@ -66,20 +66,20 @@ class Guard:
         self._api_key, self._read_key = _as_bytes(settings.api_key), _as_bytes(settings.read_key)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_precautions(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 policy = PAGE_POLICIES.get(scope["path"], POLICY)
-                message["headers"] = [*message["headers"], (b"content-security-policy", policy), *PRECAUTIONS]
+                message["headers"] = [*message["headers"], (b"content-security-policy", policy), *SECURITY_HEADERS]
             await send(message)
 
-        await (self._refusal(scope) or self.app)(scope, receive, send_with_precautions)
+        await (self._refusal(scope) or self.app)(scope, receive, send_with_headers)
 
     def _refusal(self, scope: Scope) -> ASGIApp | None:
         headers, path = dict(scope["headers"]), scope["path"]
         if _from_another_site(headers) and not (path in PAGES and headers.get(b"sec-fetch-dest") == b"document"):
             return problem(403, "another site's page may not use this server")
         if not self._api_key:
-            # Any site can point its own name at 127.0.0.1, and a browser then takes us for that site.
+            # Stops DNS rebinding: a site can resolve its own name to 127.0.0.1, which makes this server same-origin.
             scope["operator"] = _names_loopback(headers.get(b"host", b"localhost"))
             return None if scope["operator"] else problem(403, "without an api_key, only localhost is served")
         key = _presented_key(headers)
@@ -100,7 +100,7 @@ def _presented_key(headers: Headers) -> bytes:
 
 
 def _from_another_site(headers: Headers) -> bool:
-    """Browsers say so in Sec-Fetch-Site, though only to HTTPS and loopback addresses. Programs send neither header."""
+    """Browsers send Sec-Fetch-Site only to HTTPS and loopback, so Origin is the fallback. Programs send neither."""
     if site := headers.get(b"sec-fetch-site"):
         return site not in (b"same-origin", b"none")
     return b"origin" in headers and headers[b"origin"].partition(b"://")[2] != headers.get(b"host")

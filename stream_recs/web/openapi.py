@@ -1,70 +1,40 @@
-"""The parts of the OpenAPI document that FastAPI cannot work out from the routes."""
+"""Pydantic models that describe replies and query strings, from which FastAPI writes the OpenAPI document."""
 
-from collections.abc import Iterable
-from typing import Any
+from functools import cache
+from typing import Any, get_args, get_origin
 
 import msgspec
-from pydantic.json_schema import models_json_schema
+from pydantic import BaseModel, Field, create_model
 
-from stream_recs.ingest.batch import MAX_MESSAGE_EVENTS
-from stream_recs.ingest.events import Event, ItemEvent
-from stream_recs.serving.results import Reply, Touch
-from stream_recs.web.replies import Letter, Overview, Problem, Receipt
-
-Json = dict[str, Any]
-
-SCHEMAS = "#/components/schemas/"
-REPLY_TYPES = (Reply, Touch, Letter, Overview, Problem, Receipt)
-
-_EVENT = {"anyOf": [{"$ref": f"{SCHEMAS}Event"}, {"$ref": f"{SCHEMAS}ItemEvent"}]}
-EVENTS_BODY = {
-    "requestBody": {
-        "required": True,
-        "content": {
-            "application/json": {
-                "schema": {"anyOf": [_EVENT, {"type": "array", "items": _EVENT, "maxItems": MAX_MESSAGE_EVENTS}]},
-                "example": [{"user": "u1", "item": "a7", "kind": "click"}, {"user": "u1", "item": "a9", "rating": 4}],
-            }
-        },
-    }
-}
+from stream_recs.serving.options import Options
+from stream_recs.serving.text_options import Form, forms
 
 
-def returns(body: object, status: int | str = 200, description: str = "Success.") -> dict[int | str, Json]:
+def returns(body: Any, status: int | str = 200, description: str = "Success.") -> dict[int | str, dict[str, Any]]:
     """A route's `responses`, for a body that msgspec encodes."""
-    (schema,), _ = msgspec.json.schema_components([body], ref_template=SCHEMAS + "{name}")
-    return {status: {"description": description, "content": {"application/json": {"schema": schema}}}}
+    return {status: {"description": description, "model": _as_pydantic(body)}}
 
 
-def complete(document: Json, lists: Iterable[tuple[str, str]]) -> None:
-    """Add the schemas that `returns` refers to, and for each list's GET path what its POST path takes."""
-    schemas, paths = document["components"]["schemas"], document["paths"]
-    schemas |= msgspec.json.schema_components(REPLY_TYPES, ref_template=SCHEMAS + "{name}")[1]
-    _, events = models_json_schema([(Event, "validation"), (ItemEvent, "validation")], ref_template=SCHEMAS + "{model}")
-    schemas |= events["$defs"]
-    for get_path, post_path in lists:
-        operation = dict(paths[post_path]["post"])
-        body = operation.pop("requestBody")["content"]["application/json"]["schema"]["$ref"].removeprefix(SCHEMAS)
-        operation["parameters"] = sorted(_parameters(schemas[body], get_path), key=lambda one: not one["required"])
-        operation["operationId"] = f"get_{body.lower()}" + ("" if get_path == post_path else "_by_path")
-        paths[get_path] = {"get": operation} | paths.get(get_path, {})
+@cache
+def _as_pydantic(annotation: Any) -> Any:
+    """The same type with a model in place of each msgspec struct, which FastAPI cannot describe."""
+    if get_origin(annotation) is list:
+        return list[_as_pydantic(*get_args(annotation))]  # type: ignore[misc]
+    if not isinstance(annotation, msgspec.StructMeta):
+        return annotation
+    fields: dict[str, Any] = {
+        field.name: (_as_pydantic(field.type), ... if field.required else field.default)
+        for field in msgspec.structs.fields(annotation)  # type: ignore[arg-type]
+    }
+    return create_model(annotation.__name__, __doc__=annotation.__doc__, **fields)
 
 
-def _parameters(body: Json, path: str) -> Iterable[Json]:
-    for name, schema in body["properties"].items():
-        yield {
-            "name": name,
-            "in": "path" if f"{{{name}}}" in path else "query",
-            "required": name in body.get("required", ()),
-            "description": schema.get("description", ""),
-            "schema": _as_in_a_url(schema),
-        }
-
-
-def _as_in_a_url(schema: Json) -> Json:
-    """There an id is always text. Swagger UI would also refuse every value for a parameter of several types."""
-    if "items" in schema:
-        return schema | {"items": _as_in_a_url(schema["items"])}
-    if "anyOf" in schema:
-        return schema | {"anyOf": list(map(_as_in_a_url, schema["anyOf"]))}
-    return schema | {"type": "string"} if isinstance(schema.get("type"), list) else schema
+def query_model(request: type[Options], without: str | None = None) -> type[BaseModel]:
+    """A request's fields as a query string holds them, required ones first."""
+    fields: dict[str, Any] = {}
+    for name, field in sorted(request.model_fields.items(), key=lambda named: not named[1].is_required()):
+        if forms(request)[name] is Form.JSON:
+            fields[name] = (str | None, Field(None, description=f"{field.description} As JSON."))
+        elif name != without:
+            fields[name] = (field.annotation, field)
+    return create_model(f"{request.__name__}Query", **fields)

@@ -34,7 +34,7 @@ def add_pages(api: FastAPI) -> None:
 
     @api.exception_handler(404)
     async def drop_a_trailing_slash(request: Request, error: HTTPException) -> Response:
-        """In place of Starlette's own redirect, which names our host and a path without the proxy's prefix."""
+        """Redirect to a relative URL. Starlette's own redirect is absolute, and would lose a proxy's sub-path."""
         found = re.search(r"([^/]+)/$", request.scope["raw_path"].decode())
         if not found:
             return await http_exception_handler(request, error)

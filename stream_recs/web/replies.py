@@ -17,7 +17,7 @@ class Problem(msgspec.Struct):
     detail: str
 
 
-class Verdict(msgspec.Struct, omit_defaults=True):
+class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
     """`ignored` is an event whose `id` was already counted, or an old event of a forgotten user."""
 
     status: Literal["accepted", "rejected", "ignored"]
@@ -25,7 +25,7 @@ class Verdict(msgspec.Struct, omit_defaults=True):
 
 
 class Receipt(msgspec.Struct):
-    """A verdict for each event, in the order posted, and how many there are of each kind."""
+    """A verdict for each event, in the order posted, and how many have each status."""
 
     accepted: int
     rejected: int
@@ -55,13 +55,21 @@ class Overview(msgspec.Struct):
     families: dict[str, list[str]]  # the blend's signals, grouped
 
 
+ACCEPTED, IGNORED = Verdict("accepted"), Verdict("ignored")
+
+
 def verdicts_of(report: Report) -> list[Verdict]:
-    verdicts = [Verdict("accepted")] * (report.accepted + report.rejected + len(report.ignored))
+    verdicts = [ACCEPTED] * (report.accepted + report.rejected + len(report.ignored))
     for reject in report.rejects:
         verdicts[reject.place] = Verdict("rejected", reject.reason)
     for place in report.ignored:
-        verdicts[place] = Verdict("ignored")
+        verdicts[place] = IGNORED
     return verdicts
+
+
+def receipt_of(verdicts: list[Verdict]) -> Receipt:
+    accepted, ignored = verdicts.count(ACCEPTED), verdicts.count(IGNORED)
+    return Receipt(accepted, len(verdicts) - accepted - ignored, ignored, verdicts)
 
 
 def json_reply(body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

@@ -14,11 +14,11 @@ from stream_recs.web.connections import Connection, close_stalled
 from stream_recs.web.guard import check_exposure
 
 KEEP_ALIVE = 75  # seconds: more than a proxy's usual 60, or it would reuse connections that we have just closed
-SHUTDOWN_PATIENCE = 10  # seconds for the requests under way
+SHUTDOWN_TIMEOUT = 10  # seconds for the requests under way
 
 
 def bind(settings: Settings) -> socket.socket:
-    """Claim the address, so that a clash shows before any slow step. Connections are refused until `run`."""
+    """Bind early, so that a port in use is reported before any slow step. Connections are refused until `run`."""
     check_exposure(settings)
     listener = socket.socket(socket.AF_INET6 if ":" in settings.host else socket.AF_INET)
     try:
@@ -52,12 +52,12 @@ async def run(
                 proxy_headers=False,
                 server_header=False,
                 timeout_keep_alive=KEEP_ALIVE,
-                timeout_graceful_shutdown=SHUTDOWN_PATIENCE,
+                timeout_graceful_shutdown=SHUTDOWN_TIMEOUT,
                 callback_notify=check,
                 timeout_notify=1,
             )
         )
-        # Once it has stopped, uvicorn raises the signal again, which must not cut our own closing short.
+        # uvicorn raises the signal again once it has stopped. With the default handler, that would skip our cleanup.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, server.handle_exit)
         listener.listen()

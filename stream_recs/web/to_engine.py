@@ -9,17 +9,20 @@ import time
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Self
 
 from prometheus_client import CollectorRegistry
 
 from stream_recs.engine.metrics import WriterMetrics
 from stream_recs.errors import StreamRecsError, Unavailable
+from stream_recs.ingest.batch import Batch
 from stream_recs.recommender import Recommender
 from stream_recs.web.replies import Verdict, verdicts_of
 
-IDLE_REFRESH_EVERY = 0.25
-ROUND_EVENTS = 10_000  # requests stop joining a round at this many, so that none waits long for its answer
+IDLE_REFRESH_EVERY = 0.25  # seconds
+# A round commits the waiting posts, refreshes the lists, and then replies.
+ROUND_EVENTS = 10_000  # posts stop joining a round at this many, so that none waits long for its reply
 MAX_WAITING_EVENTS = 100_000
 STUCK_AFTER = 10.0  # seconds in one round
 
@@ -32,6 +35,19 @@ class Post:
     arrived: float = field(default_factory=time.time)
     verdicts: list[Verdict] = field(default_factory=list)  # of the events that are stored so far
     answer: Future[list[Verdict]] = field(default_factory=Future)
+
+    @property
+    def is_stored(self) -> bool:
+        return len(self.verdicts) == len(self.events)
+
+    def add_to(self, batch: Batch) -> int:
+        """Add as many of the unstored events as fit, with their indexes as origins, and return how many."""
+        size = len(batch)
+        for index in range(len(self.verdicts), len(self.events)):
+            if batch.is_full:
+                break
+            batch.add(self.events[index], index, self.arrived)
+        return len(batch) - size
 
 
 class ToEngine:
@@ -88,31 +104,29 @@ class ToEngine:
                 log.warning(trouble or "learning again")
             self._failure, self._round_began = trouble, math.inf
             for post in posts:
-                if len(post.verdicts) == len(post.events):  # stored, even if its lists have to follow later
+                if post.is_stored:  # even if the refresh failed: a later one updates its lists
                     post.answer.set_result(post.verdicts)
                 else:
                     post.answer.set_exception(Unavailable(trouble))
 
-    def _next_posts(self, patience: float) -> list[Post]:
+    def _next_posts(self, timeout: float) -> list[Post]:
         posts, events = list[Post](), 0
         with suppress(queue.Empty):
             while events < ROUND_EVENTS:
-                post = self._posts.get(timeout=0 if posts else patience)
+                post = self._posts.get(timeout=0 if posts else timeout)
                 if post.answer.set_running_or_notify_cancel():
                     posts.append(post)
                     events += len(post.events)
         return posts
 
     def _commit(self, posts: list[Post]) -> None:
-        unstored = ((post, place) for post in posts for place in range(len(post.events)))
-        while any(len(post.verdicts) < len(post.events) for post in posts):
-            batch, some = self._engine.batch(), []
-            for post, place in unstored:
-                batch.add(post.events[place], f"http[{place}]", post.arrived)
-                some.append(post)
-                if batch.is_full:
-                    break
+        """Commit the events in order. A batch may hold several posts, and a post may span several batches."""
+        while unstored := [post for post in posts if not post.is_stored]:
+            batch = self._engine.batch()
+            counts = [post.add_to(batch) for post in unstored]
+            batch.rejects[:] = [reject._replace(origin=f"http[{reject.origin}]") for reject in batch.rejects]
             report = self._engine.commit(batch)
-            self._metrics.committed(report, some[0].arrived)
-            for post, verdict in zip(some, verdicts_of(report), strict=True):
-                post.verdicts.append(verdict)
+            self._metrics.committed(report, unstored[0].arrived)
+            verdicts = iter(verdicts_of(report))
+            for post, count in zip(unstored, counts, strict=True):
+                post.verdicts += islice(verdicts, count)

@@ -15,7 +15,7 @@ from stream_recs.store.dead_letters import Reject
 from stream_recs.store.writer import Writer
 from stream_recs.web.replies import Verdict, verdicts_of
 
-REDIS_PATIENCE = 3  # seconds
+REDIS_TIMEOUT = 3  # seconds
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class ToKafka:
     def __init__(self, store: Store) -> None:
         self._store, self._producer, self._writer = store, Producer(store.settings), Writer(store)
         self._adopted = False
-        self._thread = ThreadPoolExecutor(1, "dead-letters")  # its own, so that a silent Redis holds up nothing else
+        self._thread = ThreadPoolExecutor(1, "dead-letters")  # separate, so that a hung Redis blocks nothing else
 
     async def __aenter__(self) -> Self:
         await self._producer.__aenter__()
@@ -48,7 +48,7 @@ class ToKafka:
         return verdicts_of(Report(len(events) - len(rejected), batch.rejects, []))
 
     def _check(self, events: list[object]) -> Batch:
-        """By the rating scale and the kinds that the workers use, which are known once they have written."""
+        """Validate with the workers' rating scale and kinds, which Redis holds after their first commit."""
         if not self._adopted:
             with self._store.explained():
                 self._adopted = self._store.adopt_settings()
@@ -58,11 +58,11 @@ class ToKafka:
         return batch
 
     async def _send_dead_letters(self, rejects: list[Reject]) -> None:
-        """Not by way of a worker, which might judge otherwise and learn what the sender was told is rejected."""
+        """Write them directly. A worker might accept an event that the sender was told is rejected."""
         in_topic = await self._producer.send_dead_letters(rejects)
         try:
             kept = self._thread.submit(self._writer.commit, partial(dead_letters.add, rejects=rejects))
-            await asyncio.wait_for(asyncio.wrap_future(kept), REDIS_PATIENCE)
+            await asyncio.wait_for(asyncio.wrap_future(kept), REDIS_TIMEOUT)
         except (StreamRecsError, TimeoutError):  # posting must go on while Redis is down
             elsewhere = "but their topic has them" if in_topic else "and neither did their topic"
             log.warning("Redis did not take %d dead letters, %s", len(rejects), elsewhere)

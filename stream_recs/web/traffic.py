@@ -25,11 +25,11 @@ class Traffic:
         self._posted = Counter("stream_recs_http_events", "Posted events, by verdict.", ["verdict"], registry=registry)
         self._entries = Counter("stream_recs_entries", "Entries served in users' lists.", registry=registry)
         self._fallbacks = Counter(
-            "stream_recs_fallback_entries", "Those of them that owe nothing to the user's history.", registry=registry
+            "stream_recs_fallback_entries", "Entries that are not based on the user's history.", registry=registry
         )
 
     def count_entries(self, reply: bytes) -> None:
-        """Counts without parsing. Ids and titles cannot match, since the quotes in them are escaped."""
+        """Search the JSON rather than parse it. Ids and titles cannot match, since their quotes are escaped."""
         self._entries.inc(reply.count(b'"source":"'))
         self._fallbacks.inc(reply.count(b'"source":"trending"') + reply.count(b'"source":"catalogue"'))
 
@@ -41,7 +41,7 @@ class Traffic:
         async def timed(scope: Scope, receive: Receive, send: Send) -> None:
             def send_and_count(message: Message) -> Awaitable[None]:
                 if message["type"] == "http.response.start":
-                    route = getattr(scope.get("route"), "path", "other")  # a pattern, never a user's text
+                    route = getattr(scope.get("route"), "path_format", "other")  # the pattern, so no id is a label
                     self._requests(route, message["status"]).observe(time.perf_counter() - started)
                 return send(message)
 

@@ -37,8 +37,8 @@ def connect():
 
 
 @pytest.fixture
-def _little_patience(tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text("import stream_recs.web.connections as c; c.CLIENT_PATIENCE = 1")
+def _short_timeout(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import stream_recs.web.connections as c; c.CLIENT_TIMEOUT = 1")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
 
 
@@ -62,7 +62,7 @@ def test_the_server_answers_beside_more_stalled_connections_than_it_may_have_fil
     assert "Traceback" not in served.process.stderr.read()
 
 
-@pytest.mark.usefixtures("_little_patience")
+@pytest.mark.usefixtures("_short_timeout")
 def test_stalled_connections_are_closed_but_not_one_that_waits_for_us(serve, connect):
     with throwaway_server() as url, redis.Redis.from_url(url) as store:
         served = serve(url)

@@ -12,10 +12,10 @@ const FALLBACKS = {
 };
 
 let view = { user: "", clicks: [], list: [] }; // what the page shows
-let asked = 0; // so that a slow answer never replaces a later one
+let latest = 0; // numbers the requests, so that a slow reply never replaces a later one
 
 async function show(user, clicks = [], { quietly = false } = {}) {
-  const question = ++asked;
+  const request = ++latest;
   byId("explorer").ariaBusy = String(!quietly);
   try {
     const [history, { items: list }] = await Promise.all([
@@ -24,16 +24,16 @@ async function show(user, clicks = [], { quietly = false } = {}) {
         ? call("admin/what-if", { user, n: SHOWN, clicks: clicks.map((click) => click.item) })
         : call("recommendations", { user, n: SHOWN }),
     ]);
-    if (question !== asked) return;
+    if (request !== latest) return;
     const before = user === view.user && clicks.length ? view.list : list;
     const changed = !quietly || JSON.stringify([history, list]) !== JSON.stringify([view.history, view.list]);
     view = { user, clicks, history, list };
     byId("explorer-error").textContent = "";
     if (changed) draw(before);
   } catch (error) {
-    if (question === asked) byId("explorer-error").textContent = error.message;
+    if (request === latest) byId("explorer-error").textContent = error.message;
   } finally {
-    if (question === asked) byId("explorer").ariaBusy = "false";
+    if (request === latest) byId("explorer").ariaBusy = "false";
   }
 }
 
@@ -42,7 +42,7 @@ function draw(before) {
   const names = new Map([...history, ...clicks].map((each) => [each.item, nameOf(each)]));
   byId("history").replaceChildren(
     ...clicks.toReversed().map((click) => element("li", "what-if", label(click, "what-if click"))),
-    ...history.map((touch) => element("li", "", label(touch, story(touch)))),
+    ...history.map((interaction) => element("li", "", label(interaction, story(interaction)))),
   );
   byId("list").replaceChildren(...list.map((entry, place) => suggestion(entry, place, before, names)));
   byId("reset").hidden = byId("what-if-note").hidden = !clicks.length;
@@ -95,7 +95,7 @@ async function offerSamples() {
   return users[0];
 }
 
-// Keeps the view live, except under the hands of someone who is using it.
+// Keeps the view live, except while someone is using it.
 export async function followUser() {
   if (!byId("samples").children.length) {
     const first = await offerSamples();

@@ -1,0 +1,49 @@
+"""The lookup options. Python's keywords, HTTP's parameters and the command line's flags all come from this model."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError, WithJsonSchema
+
+from stream_recs.errors import BadInput, explain
+from stream_recs.ingest import events
+from stream_recs.store.limits import MAX_EXCLUDED, MAX_RESULTS, MAX_TAGS
+
+# An integer is accepted and becomes text, because Lua's JSON corrupts large integers. The schema shows only text,
+# because Swagger UI refuses every value for a parameter of several types.
+Id = Annotated[events.Id, WithJsonSchema({"type": "string", "minLength": 1, "maxLength": events.MAX_ID_BYTES})]
+Tags = Annotated[list[Id], Field(max_length=MAX_TAGS)]
+
+
+class Options(BaseModel):
+    """Each field has a rule of the same name in the Lua library.
+
+    Only the fields that the caller set are sent to Redis, so a default here documents the one in Lua.
+    """
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)  # a command with no options never builds it
+
+    offset: int = Field(0, ge=0, description=f"How many items to skip. With `n`, at most {MAX_RESULTS}.")
+    exclude: list[Id] = Field(default_factory=list, max_length=MAX_EXCLUDED, description="Items to leave out.")
+    tags: Tags = Field(default_factory=list, description="Only items with any of these tags.")
+    all_tags: Tags = Field(default_factory=list, description="Only items with all of these tags.")
+    not_tags: Tags = Field(default_factory=list, description="Only items with none of these tags.")
+    repeats: StrictBool | Literal["unbought"] = Field(
+        False, description="May items in the user's history appear? `false`, `true` or `unbought`."
+    )
+    user: Id | None = Field(None, description="The user whose history `repeats` applies to.")
+
+    @classmethod
+    def check(cls, values: Mapping[str, Any], strict: bool | None = None) -> Self:
+        """Validate the values, or raise `BadInput`. With `strict=False`, text such as "true" is converted too."""
+        try:
+            return cls.model_validate(values, strict=strict)
+        except ValidationError as error:
+            if unknown := [name for name in values if name not in cls.model_fields]:
+                raise BadInput(f"unknown option {unknown[0][:40]!r}; there are {', '.join(cls.model_fields)}") from None
+            raise BadInput(explain(error)) from None
+
+
+def from_keywords(keywords: Mapping[str, Any]) -> Options:
+    """Validate Python's keywords. A keyword that is None counts as not given."""
+    return Options.check({name: value for name, value in keywords.items() if value is not None})
