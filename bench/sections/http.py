@@ -1,5 +1,5 @@
 """Medians on the largest log, one request at a time, from a bare socket so that the client adds little to either side.
-Reads and single posts take turns with `/healthz`. A post to the engine is learned, and one to Kafka only stored.
+Reads and single posts alternate with `/healthz`. A post to the engine is learned, and one to Kafka only stored.
 """
 
 import json
@@ -43,9 +43,8 @@ def measure(rig: Rig) -> Iterator[Row]:
     reads = [_request(f"/v1/recommendations?{urlencode({'user': user})}") for user in log.draw_users(READS)]
     events = log.latest()
     singles = [_request("/v1/events", event) for event in events[:POSTS]]
-    batches = [_request("/v1/events", events[k : k + BATCH]) for k in range(0, len(events) - BATCH + 1, BATCH)][
-        :BATCHES
-    ]
+    starts = range(0, len(events) - BATCH + 1, BATCH)[:BATCHES]
+    batches = [_request("/v1/events", events[k : k + BATCH]) for k in starts]
     for destination, served in (("the engine", site), ("Kafka", rig.with_new_topics(site))):
         with served.start("serve", port=0) as server:
             port = int(server.wait_for(r"http://127\.0\.0\.1:(\d+) ")[1])

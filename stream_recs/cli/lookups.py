@@ -56,7 +56,7 @@ def _split(flags: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     given = {name: value for name, value in flags.items() if name not in SETTINGS and value is not None}
     pairs = [(name, text) for name, value in given.items() for text in ([value] if isinstance(value, str) else value)]
     try:
-        return settings, from_text(Options, pairs).model_dump(exclude_unset=True) if pairs else {}
+        return settings, from_text(Options, pairs).given() if pairs else {}
     except BadInput as error:
         raise click.UsageError(str(error)) from None
 

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from stream_recs.errors import BadInput, explain
 from stream_recs.ingest.events import Id
-from stream_recs.serving.options import from_keywords
+from stream_recs.serving.options import check_keywords, encode_options
 from stream_recs.serving.results import Entry, Reply, read_reply
 from stream_recs.store import reports
 from stream_recs.store.connection import Store
@@ -41,28 +41,28 @@ class Lookups:
         self.store = store
 
     def for_user(self, user: object, n: int, options: Keywords) -> bytes:
-        return self._call("recs_for_user", as_id(user), n=n, options=options)
+        return self.store.lookup("recs_for_user", as_id(user), *_tail(n, options))
 
     def for_items(self, items: Sequence[object], n: int, options: Keywords) -> bytes:
         if isinstance(items, str | bytes) or not isinstance(items, Iterable):
             raise BadInput("items must be a list")
-        return self._call("recs_for_items", msgspec.json.encode(list(map(as_id, items))), n=n, options=options)
+        return self.store.lookup("recs_for_items", msgspec.json.encode(list(map(as_id, items))), *_tail(n, options))
 
     def similar(self, item: object, n: int, options: Keywords) -> bytes:
-        return self._call("recs_similar", as_id(item), n=n, options=options)
+        return self.store.lookup("recs_similar", as_id(item), *_tail(n, options))
 
     def trending(self, n: int, options: Keywords) -> bytes:
-        return self._call("recs_trending", n=n, options=options)
+        return self.store.lookup("recs_trending", *_tail(n, options))
 
     def for_list(self, model: str, packed: bytes, n: int, options: Keywords) -> bytes:
         """As `for_user`, with a list that was computed on demand in place of the cached one."""
-        return self._call("recs_for_list", model, packed, n=n, options=options)
+        return self.store.lookup("recs_for_list", model, packed, *_tail(n, options))
 
     def sift(self, ranked: Iterable[Scored], source: str, n: int, options: Keywords) -> list[Entry]:
         """The first `n` items of an exact ranking that pass the options, with no boost, fallback or limit on `n`."""
-        checked = from_keywords(options)
-        filters = checked.model_dump_json(exclude_unset=True, exclude={"offset"})
-        end = checked.offset + as_count(n)
+        checked = check_keywords(options)
+        offset = checked.pop("offset", 0)
+        end, filters = offset + as_count(n), encode_options(checked)
         entries, rest = list[Entry](), iter(ranked)
         while True:
             page = list(islice(rest, min(2 * end + 10, MAX_RESULTS)))
@@ -71,7 +71,7 @@ class Lookups:
                 _, score, support = page[int(kept.score)]  # recs_sift gives an item's index in `codes` as its score
                 entries.append(msgspec.structs.replace(kept, score=score, source=source, support=support))
             if not page or len(entries) >= end:
-                return entries[checked.offset : end]
+                return entries[offset:end]
 
     def by_users(self) -> Iterator[Scored]:
         """Every item that has users, ranked by their number."""
@@ -85,9 +85,7 @@ class Lookups:
         """Entries that were computed on demand, in the form that Redis replies in."""
         return msgspec.json.encode(Reply(entries, read_reply(self.trending(0, {})).as_of))
 
-    def _call(self, function: str, *subjects: str | bytes, n: int, options: Keywords) -> bytes:
-        if not options:
-            return self.store.lookup(function, *subjects, str(n))
-        return self.store.lookup(
-            function, *subjects, str(n), from_keywords(options).model_dump_json(exclude_unset=True)
-        )
+
+def _tail(n: int, options: Keywords) -> tuple[str] | tuple[str, bytes]:
+    """The arguments that every lookup ends with. A lookup with no options skips pydantic."""
+    return (str(n), encode_options(check_keywords(options))) if options else (str(n),)

@@ -1,8 +1,9 @@
 """The lookup options. Python's keywords, HTTP's parameters and the command line's flags all come from this model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Annotated, Any, Literal, Self
 
+import msgspec
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError, WithJsonSchema
 
 from stream_recs.errors import BadInput, explain
@@ -33,6 +34,11 @@ class Options(BaseModel):
     )
     user: Id | None = Field(None, description="The user whose history `repeats` applies to.")
 
+    def given(self, among: Set[str] | None = None) -> dict[str, Any]:
+        """The values of the fields that the caller set. This is several times as fast as `model_dump`."""
+        names = self.model_fields_set if among is None else self.model_fields_set & among
+        return {name: getattr(self, name) for name in names}
+
     @classmethod
     def check(cls, values: Mapping[str, Any], strict: bool | None = None) -> Self:
         """Validate the values, or raise `BadInput`. With `strict=False`, text such as "true" is converted too."""
@@ -44,6 +50,10 @@ class Options(BaseModel):
             raise BadInput(explain(error)) from None
 
 
-def from_keywords(keywords: Mapping[str, Any]) -> Options:
+def check_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Validate Python's keywords. A keyword that is None counts as not given."""
-    return Options.check({name: value for name, value in keywords.items() if value is not None})
+    return Options.check({name: value for name, value in keywords.items() if value is not None}).given()
+
+
+# Encodes validated options for Lua. The hook is for an option whose value is itself a model.
+encode_options = msgspec.json.Encoder(enc_hook=lambda model: model.model_dump(exclude_unset=True)).encode

@@ -38,8 +38,8 @@ def _form(annotation: Any) -> Form:
 def from_text(model: type[SomeOptions], pairs: Iterable[tuple[str, str]]) -> SomeOptions:
     """Validate names and their texts, or raise `BadInput`.
 
-    >>> from_text(Options, [("tags", "tea"), ("repeats", "true"), ("tags", "7")]).model_dump(exclude_unset=True)
-    {'tags': ['tea', '7'], 'repeats': True}
+    >>> from_text(Options, [("tags", "tea"), ("repeats", "true"), ("tags", "7")]).tags
+    ['tea', '7']
     """
     values: dict[str, Any] = {}
     form_of = forms(model).get

@@ -96,7 +96,8 @@ class _Get:
 def _parameters(scope: Scope) -> list[tuple[str, str]]:
     """Those of the path and of the query. Bytes that are not UTF-8 are refused: replacing them would change an id."""
     try:
-        unquote(scope["raw_path"].decode(), errors="strict")
+        if scope["path_params"]:
+            unquote(scope["raw_path"].decode(), errors="strict")
         query = parse_qsl(scope["query_string"].decode(), keep_blank_values=True, errors="strict")
     except UnicodeDecodeError:
         raise BadInput("the URL must be UTF-8, percent-encoded") from None

@@ -6,7 +6,7 @@ import msgspec
 from pydantic import ConfigDict, Field, model_validator
 
 from stream_recs.recommender import Recommender
-from stream_recs.serving.options import Id, Options
+from stream_recs.serving.options import Id, Options, encode_options
 from stream_recs.settings import Metric, Model
 from stream_recs.store.limits import MAX_BASKET, MAX_RESULTS
 
@@ -36,12 +36,11 @@ class ListRequest(Options):
         raise NotImplementedError
 
     def _options(self) -> dict[str, Any]:
-        given = self.model_fields_set & self.option_names
-        return self.model_dump(include=given, exclude_unset=True) if given else {}
+        return self.given(self.option_names)
 
     def _call(self, function: str, *subjects: str | bytes) -> Lookup:
         call, options = (function, *subjects, self.n), self._options()
-        return (*call, msgspec.json.encode(options)) if options else call
+        return (*call, encode_options(options)) if options else call
 
 
 class UserRequest(ListRequest):

@@ -18,6 +18,7 @@ from stream_recs.engine.metrics import WriterMetrics
 from stream_recs.errors import StreamRecsError, Unavailable
 from stream_recs.ingest.batch import Batch
 from stream_recs.recommender import Recommender
+from stream_recs.web.backfill import Backfill
 from stream_recs.web.replies import Verdict, verdicts_of
 
 IDLE_REFRESH_EVERY = 0.25  # seconds
@@ -87,13 +88,17 @@ class ToEngine:
             self._waiting_events -= len(events)
 
     def _run(self) -> None:
-        more_to_do = False
+        more_to_do, backfill = False, Backfill(pause=IDLE_REFRESH_EVERY)
         while not self._stopping:
             posts = self._next_posts(0 if more_to_do else IDLE_REFRESH_EVERY)
+            events, arrived = sum(len(post.events) for post in posts), posts[0].arrived if posts else 0
             more_to_do, trouble, self._round_began = False, None, time.monotonic()
             try:
                 self._commit(posts)
-                more_to_do = self._engine.refresh(hurried=not self._posts.empty())
+                if backfill.should_hurry(events, arrived):
+                    self._engine.refresh(hurried=True)  # and then wait for the next post, rather than do upkeep
+                else:
+                    more_to_do = self._engine.refresh(hurried=not self._posts.empty())
                 self._metrics.refreshed(lag=self._posts.qsize())
             except StreamRecsError as error:
                 trouble = str(error)
@@ -103,6 +108,7 @@ class ToEngine:
             if trouble != self._failure:
                 log.warning(trouble or "learning again")
             self._failure, self._round_began = trouble, math.inf
+            backfill.record(events, arrived, time.time())
             for post in posts:
                 if post.is_stored:  # even if the refresh failed: a later one updates its lists
                     post.answer.set_result(post.verdicts)

@@ -31,7 +31,8 @@ class Traffic:
     def count_entries(self, reply: bytes) -> None:
         """Search the JSON rather than parse it. Ids and titles cannot match, since their quotes are escaped."""
         self._entries.inc(reply.count(b'"source":"'))
-        self._fallbacks.inc(reply.count(b'"source":"trending"') + reply.count(b'"source":"catalogue"'))
+        if fallbacks := reply.count(b'"source":"trending"') + reply.count(b'"source":"catalogue"'):
+            self._fallbacks.inc(fallbacks)
 
     def count_events(self, receipt: Receipt) -> None:
         for verdict in ("accepted", "rejected", "ignored"):

@@ -2,16 +2,18 @@
 
 import json
 import random
+import re
 
 import msgspec
 import pytest
 import redis
 from click.testing import CliRunner
 
-from stream_recs import BadInput, Recommender
+from stream_recs import BadInput, Options, Recommender
 from stream_recs.cli import main
 from stream_recs.serving.results import read_reply
 from stream_recs.shop import Shop
+from stream_recs.store import limits
 
 from .scenes import START, chart, listing, visit
 
@@ -42,7 +44,7 @@ def test_redis_python_and_the_command_line_give_the_same_lists(redis_url, namesp
     shop, where = Shop(), ["--redis-url", redis_url, "--namespace", namespace, "--json"]
     with Recommender(redis_url, namespace=namespace) as recs:
         recs.learn([*shop.catalogue(), *shop.events(5000, end=START)])
-        user, basket = "visitor-1", [touch.item for touch in recs.history("visitor-1")[:2]]
+        user, basket = "visitor-1", [each.item for each in recs.history("visitor-1")[:2]]
         for function, subject, method, command in (
             ("recs_for_user", [user], lambda **o: recs.recommend(user, **o), ["recommend", user]),
             ("recs_similar", basket[:1], lambda **o: recs.similar(basket[0], **o), ["similar", basket[0]]),
@@ -100,13 +102,49 @@ def test_a_bad_argument_is_refused_with_its_reason(recs, arguments, reason):
         fcall(recs, "recs_trending", *arguments)
 
 
+def test_the_model_and_the_lua_library_accept_the_same_option_names(redis_url, namespace):
+    with Recommender(redis_url, namespace=namespace) as recs:
+
+        def is_known(name):
+            try:
+                fcall(recs, "recs_trending", 0, json.dumps({name: None}))
+            except redis.ResponseError as error:
+                return "unknown option" not in str(error)
+            return True
+
+        # Any name that Lua accepts is a word in its code.
+        library = recs.store.redis.execute_command("FUNCTION", "LIST", "WITHCODE")[0][-1].decode()
+        words = {*re.findall(r"\w+", library), *Options.model_fields}
+        assert set(filter(is_known, words)) == set(Options.model_fields)
+
+
+@pytest.mark.parametrize(
+    ("name", "limit"), [("exclude", limits.MAX_EXCLUDED), ("tags", limits.MAX_TAGS), ("not_tags", limits.MAX_TAGS)]
+)
+def test_the_model_and_the_lua_library_have_the_same_limits(recs, name, limit):
+    assert recs.trending(**{name: range(limit)}) == []
+    too_many = {name: ["a"] * (limit + 1)}
+    with pytest.raises(BadInput, match=f"at most {limit}"):
+        Options.check(too_many)
+    with pytest.raises(redis.ResponseError, match=f"at most {limit}"):
+        fcall(recs, "recs_trending", 1, json.dumps(too_many))
+
+
+def test_python_takes_integer_ids_any_iterable_and_none(recs):
+    big = 2**63 + 1
+    recs.learn([{"user": big, "item": big}, {"user": "u", "item": 7}, {"user": "u", "item": "kept"}])
+    assert [entry.item for entry in recs.trending(user=big, exclude={7}, tags=None)] == ["kept"]
+
+
 def test_python_raises_bad_input(recs):
     for call, reason in (
         (lambda: recs.recommend("u", 201), "n must be"),
         (lambda: recs.lookups.for_user("u", 10, {"user": "v"}), "has its user"),
         (lambda: recs.recommend(""), "an id must be"),
-        (lambda: recs.trending(exclude="A"), "must be a list"),
-        (lambda: recs.trending(repeats="yes"), "repeats must be"),
+        (lambda: recs.trending(exclude="A"), "exclude: .* list"),
+        (lambda: recs.recommend_for_items("A"), "must be a list"),
+        (lambda: recs.trending(repeats="yes"), "repeats: .*unbought"),
+        (lambda: recs.popular(offset=-1), "offset: "),
         (lambda: recs.popular(tag=["a"]), "unknown option"),
         (lambda: recs.popular(-1), "whole number"),
         (lambda: recs.similar_users("u", "3"), "whole number"),
@@ -128,7 +166,7 @@ def test_fuzzed_options_give_a_list_or_a_reason(recs):
     recs.learn(
         [listing("A", tags=["t"], boost=2), listing("new", tags=["t"]), *chart("ABCDEFGHIJKL"), *visit("u", "AB")]
     )
-    dice, answered = random.Random(0), 0
+    rng, answered = random.Random(0), 0
     names = ["exclude", "tags", "all_tags", "not_tags", "offset", "repeats", "user"] * 3 + [
         "",
         "\0",
@@ -139,13 +177,11 @@ def test_fuzzed_options_give_a_list_or_a_reason(recs):
     calls = [("recs_for_user", "u"), ("recs_similar", "A"), ("recs_for_items", '["A", "?"]'), ("recs_trending",)]
     calls += [("recs_for_user", b"\xff"), ("recs_similar", ""), ("recs_for_items", "[1]"), ("recs_for_items", "{}")]
     for _ in range(600):
-        text = bytearray(
-            json.dumps({dice.choice(names): dice.choice(values) for _ in range(dice.randrange(3))}).encode()
-        )
-        if dice.random() < 0.2:
-            text[dice.randrange(len(text))] = dice.randrange(256)
+        text = bytearray(json.dumps({rng.choice(names): rng.choice(values) for _ in range(rng.randrange(3))}).encode())
+        if rng.random() < 0.2:
+            text[rng.randrange(len(text))] = rng.randrange(256)
         try:
-            reply = fcall(recs, *dice.choice(calls), dice.choice([0, 1, 10, 200]), bytes(text))
+            reply = fcall(recs, *rng.choice(calls), rng.choice([0, 1, 10, 200]), bytes(text))
         except redis.ResponseError as error:
             assert "stream-recs: " in str(error)  # noqa: PT017
         else:

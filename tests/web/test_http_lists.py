@@ -6,6 +6,9 @@ from urllib.parse import quote
 import msgspec
 import pytest
 
+from stream_recs import Options
+from stream_recs.ingest.kinds import KINDS
+
 USER, ITEM = "visitor-1", "sku-001"
 OPTIONS = [
     {},
@@ -40,9 +43,9 @@ def as_entries(reply):
 def test_the_reply_is_the_one_redis_gives(shop, path, fields, lookup, of, options):
     expected = shop.recs.store.lookup(*lookup, 7, json.dumps(options | of))
     assert len(json.loads(expected)["items"]) == 7
-    question = fields | options | of | {"n": 7}
-    assert shop.http.get(path, params=question).content == expected
-    assert shop.http.post(path, json=question).content == expected
+    request = fields | options | of | {"n": 7}
+    assert shop.http.get(path, params=request).content == expected
+    assert shop.http.post(path, json=request).content == expected
 
 
 @pytest.mark.parametrize("model", ["blend", "user-pearson", "item-euclidean", "co-occurrence", "lfm", "popular"])
@@ -147,3 +150,16 @@ def test_the_openapi_document_describes_what_is_served(shop):
         content = operation["responses"][str(reply.raise_for_status().status_code)]["content"]
         if name := content[reply.headers["content-type"].partition(";")[0]]["schema"].get("$ref"):
             assert reply.json().keys() == schemas[name.rpartition("/")[2]]["properties"].keys()
+
+
+def test_the_openapi_document_has_every_option_and_every_kind_of_event(shop):
+    document = shop.http.get("/openapi.json").json()
+    paths, schemas = document["paths"], document["components"]["schemas"]
+    for path, where in (("/v1/trending", "query"), ("/v1/users/{user}/recommendations", "path")):
+        parameters = paths[path]["get"]["parameters"]
+        assert {each["name"] for each in parameters} > set(Options.model_fields)
+        assert [each["in"] for each in parameters if each["name"] == "user"] == [where]
+    assert schemas["Trending"]["properties"].keys() > Options.model_fields.keys()
+    body = json.dumps(paths["/v1/events"]["post"]["requestBody"])
+    assert all(f'/{kind.model.__name__}"' in body for kind in KINDS.values())
+    assert schemas["MergeEvent"]["required"] == ["user", "into"]
