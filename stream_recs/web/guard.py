@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from base64 import b64encode
+from collections.abc import Awaitable
 from functools import lru_cache
 from hashlib import sha256
 from hmac import compare_digest
@@ -65,14 +66,14 @@ class Guard:
         self.app = app
         self._api_key, self._read_key = _as_bytes(settings.api_key), _as_bytes(settings.read_key)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_headers(message: Message) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        def send_with_headers(message: Message) -> Awaitable[None]:
             if message["type"] == "http.response.start":
                 policy = PAGE_POLICIES.get(scope["path"], POLICY)
                 message["headers"] = [*message["headers"], (b"content-security-policy", policy), *SECURITY_HEADERS]
-            await send(message)
+            return send(message)
 
-        await (self._refusal(scope) or self.app)(scope, receive, send_with_headers)
+        return (self._refusal(scope) or self.app)(scope, receive, send_with_headers)
 
     def _refusal(self, scope: Scope) -> ASGIApp | None:
         headers, path = dict(scope["headers"]), scope["path"]

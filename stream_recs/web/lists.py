@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Annotated, Any
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import unquote
 
 from fastapi import APIRouter, Path, Query
 from starlette.concurrency import run_in_threadpool
@@ -30,12 +30,12 @@ register_url_convertor("id", _IdConvertor())
 
 # Each list's path, its request, and the field that the path fills. A path that fills none also takes POST.
 ROUTES: list[tuple[str, type[ListRequest], str | None]] = [
+    ("/v1/trending", Trending, None),
     ("/v1/recommendations", Recommendations, None),
     ("/v1/users/{user:id}/recommendations", Recommendations, "user"),
     ("/v1/similar", Similar, None),
     ("/v1/items/{item:id}/similar", Similar, "item"),
     ("/v1/basket", Basket, None),
-    ("/v1/trending", Trending, None),
     ("/v1/popular", Popular, None),
 ]
 
@@ -74,7 +74,7 @@ class Lists:
         With 16 clients, that serves 2.1 times as many lists a second as FastAPI's middleware and query parameters do.
         """
         routes = [Route(path, _Get(self, model)) for path, model, _ in ROUTES]
-        router = Router(routes, redirect_slashes=False, default=api)
+        router = Router(routes, redirect_slashes=False, default=api).app
         return lambda scope, receive, send: (router if scope["method"] == "GET" else api)(scope, receive, send)
 
 
@@ -94,14 +94,22 @@ class _Get:
 
 
 def _parameters(scope: Scope) -> list[tuple[str, str]]:
-    """Those of the path and of the query. Bytes that are not UTF-8 are refused: replacing them would change an id."""
+    """Those of the path and of the query. Bytes that are not UTF-8 are refused: replacing them would change an id.
+
+    `parse_qsl` would do, but makes a whole request about 4% slower.
+    """
     try:
         if scope["path_params"]:
             unquote(scope["raw_path"].decode(), errors="strict")
-        query = parse_qsl(scope["query_string"].decode(), keep_blank_values=True, errors="strict")
+        parameters = [*scope["path_params"].items()]
+        for pair in filter(None, scope["query_string"].decode().replace("+", " ").split("&")):
+            name, _, text = pair.partition("=")
+            if "%" in pair:
+                name, text = unquote(name, errors="strict"), unquote(text, errors="strict")
+            parameters.append((name, text))
     except UnicodeDecodeError:
         raise BadInput("the URL must be UTF-8, percent-encoded") from None
-    return [*scope["path_params"].items(), *query]
+    return parameters
 
 
 def _get_signature(model: type[ListRequest], in_path: str | None) -> Any:

@@ -39,7 +39,7 @@ class Traffic:
             self._posted.labels(verdict).inc(getattr(receipt, verdict))
 
     def timing(self, app: ASGIApp) -> ASGIApp:
-        async def timed(scope: Scope, receive: Receive, send: Send) -> None:
+        def timed(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
             def send_and_count(message: Message) -> Awaitable[None]:
                 if message["type"] == "http.response.start":
                     route = getattr(scope.get("route"), "path_format", "other")  # the pattern, so no id is a label
@@ -47,6 +47,6 @@ class Traffic:
                 return send(message)
 
             started = time.perf_counter()
-            await app(scope, receive, send_and_count)
+            return app(scope, receive, send_and_count)
 
         return timed
