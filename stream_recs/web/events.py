@@ -1,22 +1,32 @@
 """The route that takes events."""
 
-from collections import Counter
-from typing import Protocol, Self
+from typing import Annotated, Any, Protocol, Self, get_args
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Body, HTTPException, Request, Response
+from pydantic import Field
 from pydantic_core import from_json
 
 from stream_recs.errors import BadInput
 from stream_recs.ingest.batch import MAX_MESSAGE_EVENTS
-from stream_recs.web.openapi import EVENTS_BODY, returns
-from stream_recs.web.replies import Receipt, Verdict, json_reply
+from stream_recs.ingest.kinds import AnyEvent
+from stream_recs.web.openapi import returns
+from stream_recs.web.replies import Receipt, Verdict, json_reply, receipt_of
 from stream_recs.web.traffic import Traffic
+
+# The union without its discriminator, which would be documented as `oneOf`: a rating fits `Event` too.
+OneEvent: Any = get_args(AnyEvent)[0]
+Events: Any = Annotated[
+    OneEvent | Annotated[list[OneEvent], Field(max_length=MAX_MESSAGE_EVENTS)],
+    Body(examples=[[{"user": "u1", "item": "a7", "kind": "click"}, {"user": "u1", "item": "a9", "rating": 4}]]),
+]
 
 
 class Destination(Protocol):
+    """Where posted events go: the engine, or Kafka."""
+
     @property
     def trouble(self) -> str | None:
-        """Why the server should be sent no traffic just now."""
+        """Why the server is not ready for traffic, or None if it is."""
 
     async def __aenter__(self) -> Self: ...
 
@@ -27,22 +37,25 @@ class Destination(Protocol):
 
 def event_routes(destination: Destination, traffic: Traffic) -> APIRouter:
     router = APIRouter()
-    replies = returns(Receipt) | returns(Receipt, 422, "Every event was rejected.")
 
-    @router.post("/v1/events", responses=replies, openapi_extra=EVENTS_BODY)
-    async def post_events(request: Request) -> Response:
-        """Post one event or an array of them. The reply comes once they are stored, with a verdict for each."""
-        verdicts = await destination.submit(await _read_events(request))
-        counts = Counter(verdict.status for verdict in verdicts)
-        receipt = Receipt(counts["accepted"], counts["rejected"], counts["ignored"], verdicts)
+    @router.post("/v1/events", include_in_schema=False)
+    async def receive_events(request: Request) -> Response:
+        """The destination validates the events one by one, so that a bad one does not fail the others."""
+        events = await _read_events(request)
+        receipt = receipt_of(await destination.submit(events))
         traffic.count_events(receipt)
-        return json_reply(receipt, 422 if 0 < receipt.rejected == len(verdicts) else 200)
+        return json_reply(receipt, 422 if 0 < receipt.rejected == len(events) else 200)
+
+    # Never called, since the route above matches first. FastAPI documents the body from its signature.
+    @router.post("/v1/events", responses=returns(Receipt) | returns(Receipt, 422, "Every event was rejected."))
+    def post_events(events: Events) -> None:
+        """Post one event or an array of them. The reply comes once they are stored, with a verdict for each."""
 
     return router
 
 
 async def _read_events(request: Request) -> list[object]:
-    # Another site's form can post any other type without the browser asking us first.
+    # Another site's form can post any other content type without a CORS preflight.
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise HTTPException(415, "send the header `Content-Type: application/json`")
     try:
