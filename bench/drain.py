@@ -26,7 +26,7 @@ class Finish:
 
     def reached(self) -> bool:
         keys = self._store.keys
-        fields, owed = self._store.redis.pipeline().hgetall(keys.head).hlen(keys.owed).execute()
+        fields, owed = self._store.redis.pipeline().hgetall(keys.head).hlen(keys.stale_lists).execute()
         head = read_head(fields)
         if head.events > self.counted:
             self.counted, self._deadline = head.events, time.monotonic() + PATIENCE

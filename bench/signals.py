@@ -15,93 +15,97 @@ import numpy as np
 from bench.logs import Log
 from stream_recs import Recommender
 from stream_recs.cli.file_options import open_sources, progress_bar
-from stream_recs.engine.entry import Entry, decode
 from stream_recs.engine.replica import Replica
 from stream_recs.errors import StreamRecsError
 from stream_recs.evaluate.measures import Z_95, mean, ndcg
 from stream_recs.evaluate.protocol import LIST_LENGTH, MIN_REQUESTS, Request, plan_requests
 from stream_recs.evaluate.replay import Feed
 from stream_recs.ingest.files import Columns
-from stream_recs.models import evidence
+from stream_recs.models import blend as blending
+from stream_recs.models import signals
 from stream_recs.models.arrays import Array, best_first
-from stream_recs.models.audiences import VISIT_GAP as VISIT
-from stream_recs.models.blend import SIGNALS
-from stream_recs.models.popularity import DAY, OPENING, SPANS
+from stream_recs.models.audiences import STRANGER, VISIT_GAP
+from stream_recs.models.popularity import DAY, HALF_LIVES, HalfLife
+from stream_recs.models.signals import lifts, neighbours
 from stream_recs.settings import Settings
-from stream_recs.store import journal, people
+from stream_recs.store import journal, profiles, snapshots
 from stream_recs.store.head import current_head
+from stream_recs.store.journal import JournalEntry
 
 HISTORY = 0.8
 
 
-def _votes(spans: Sequence[str]) -> list[str]:
-    return [f"{votes}, {span}" for votes in ("votes", "many votes") for span in spans]
+def _counts(chosen: Callable[[HalfLife], bool], prefixes: Sequence[str] = ("votes", "many votes")) -> list[str]:
+    return [f"{prefix}, {half_life.name}" for prefix in prefixes for half_life in filter(chosen, HALF_LIVES)]
 
 
-NEAR, FAR = SIGNALS[:4], SIGNALS[4 : evidence.PEARSON]
-LIFTS = SIGNALS[evidence.NEXT_LIFT], SIGNALS[evidence.USERS_LIFT]
+NEAR, FAR = (
+    [signal.name for signal in neighbours.CO_OCCURRENCE if signal.family == family]
+    for family in (neighbours.COMES_NEXT, neighbours.SAME_USERS)
+)
+LIFTS = [signal.name for signal in lifts.SIGNALS]
 GROUPS: dict[str, Sequence[str]] = {
     "near co-occurrence": NEAR,
     "far co-occurrence": FAR,
     "the two lifts": LIFTS,
     "all three of those": NEAR + FAR + LIFTS,
-    "Pearson": [SIGNALS[evidence.PEARSON]],
-    "latent factors": [SIGNALS[evidence.LFM]],
-    "fame": [SIGNALS[evidence.FAME]],
-    "half-lives under a day": _votes([span for span, seconds in SPANS.items() if seconds < DAY]),
-    "half-lives of a day and more": _votes([span for span, seconds in SPANS.items() if seconds >= DAY]),
-    "first-of-a-visit votes": _votes(list(SPANS)[OPENING:]),
-    '"many votes"': [f"many votes, {span}" for span in SPANS],
+    "Pearson": ["Pearson neighbour"],
+    "latent factors": ["latent factors"],
+    "same popularity": ["as famous as the user's items"],
+    "half-lives under a day": _counts(lambda half_life: half_life.seconds < DAY),
+    "half-lives of a day and more": _counts(lambda half_life: half_life.seconds >= DAY),
+    "first-of-a-visit counts": _counts(lambda half_life: half_life.first_of_visit),
+    '"many votes"': _counts(lambda _: True, ["many votes"]),
 }
 
 
-class Question(NamedTuple):
+class Case(NamedTuple):
     request: Request
-    news: list[Entry]  # the journal since the previous question
-    touches: Array  # the user's profile at that moment
+    news: list[JournalEntry]  # the journal since the previous case
+    profile: Array  # the user's profile at that moment
 
 
-def without(settings: Settings, signals: Sequence[str]) -> Replica:
-    """A weight of 0 that is beyond doubt never moves, and the others are learned around it."""
+def without(settings: Settings, names: Sequence[str]) -> Replica:
+    """These signals' weights are held at 0, and the others are learned around them."""
     replica = Replica(settings)
-    blend, off = replica.models.blend, [SIGNALS.index(signal) for signal in signals]
-    blend.weights[:, off] = blend.first_doubt[:, off] = blend.doubt[:, off] = blend.doubt[:, :, off] = 0
+    replica.models.blend.initial_variance[:, list(map(signals.NAMES.index, names))] = 0
+    blending.zero_fixed_weights(replica.models.blend)
     return replica
 
 
 def with_first_weights(settings: Settings) -> Replica:
     replica = Replica(settings)
-    replica.models.blend.first_doubt[:] = replica.models.blend.doubt[:] = 0
+    replica.models.blend.initial_variance[:] = replica.models.blend.covariance[:] = 0
     return replica
 
 
-def with_negatives(settings: Settings, ratio: float, hot_share: float) -> Replica:
+def with_negatives(settings: Settings, ratio: float, popular_share: float) -> Replica:
     replica = Replica(settings.model_copy(update={"negative_ratio": ratio}))
     state = replica.models.state
-    replica.models.state = state._replace(factors=state.factors._replace(hot_share=hot_share))
+    replica.models.state = state._replace(factors=state.factors._replace(popular_share=popular_share))
     return replica
 
 
-def by_blend(replica: Replica, touches: Array) -> Array:
-    if not len(touches):
+def by_blend(replica: Replica, profile: Array) -> Array:
+    if not len(profile):
         return _trending(replica)
     picks, lengths, _ = replica.models.blend_lists(
-        replica.trail_of(touches), np.array([0, len(touches)]), np.zeros(1, bool)
+        replica.sequence_of(profile), np.array([0, len(profile)]), np.zeros(1, bool)
     )
     visiting, returning = np.split(picks["item"], lengths[0, :1])
-    return visiting if replica.registry.clock - touches["ts"][-1] < VISIT else returning
+    return visiting if replica.registry.clock.now - profile["ts"][-1] < VISIT_GAP else returning
 
 
-def by_factors(replica: Replica, touches: Array) -> Array:
-    if not len(touches):
+def by_factors(replica: Replica, profile: Array) -> Array:
+    if not len(profile):
         return _trending(replica)
-    items, scores = replica.models.factor_scores(replica.trail_of(touches), replica.settings.lfm_popularity)
-    best: Array = items[best_first(scores, LIST_LENGTH + len(touches))]
+    items, scores = replica.models.factor_scores(replica.sequence_of(profile), replica.settings.lfm_popularity)
+    best: Array = items[best_first(scores, LIST_LENGTH + len(profile))]
     return best
 
 
 def _trending(replica: Replica) -> Array:
-    return {audience: items for audience, items, *_ in replica.models.hot_lists(LIST_LENGTH, {})}["stranger"]
+    return replica.models.hot().lists[STRANGER].items
 
 
 Variant = tuple[str, Replica, Callable[[Replica, Array], Array]]
@@ -109,8 +113,8 @@ Variant = tuple[str, Replica, Callable[[Replica, Array], Array]]
 
 def blend_variants(settings: Settings) -> Iterator[Variant]:
     yield "blend", Replica(settings), by_blend
-    for group, signals in GROUPS.items():
-        yield f"without {group}", without(settings, signals), by_blend
+    for group, names in GROUPS.items():
+        yield f"without {group}", without(settings, names), by_blend
     yield "weights never learned", with_first_weights(settings), by_blend
 
 
@@ -121,40 +125,40 @@ def factor_variants(settings: Settings) -> Iterator[Variant]:
         yield f"{ratio} hot negatives", with_negatives(settings, ratio, 1.0), by_factors
 
 
-def record(path: Path, settings: Settings, most: int) -> list[Question]:
-    questions, read = [], 0
+def record(path: Path, settings: Settings, most: int) -> list[Case]:
+    cases, read = [], 0
     with (
         open_sources([str(path)], settings, Columns({}, None, None)) as sources,
         Recommender.throwaway(settings) as recs,
-        patch.object(journal, "OVERLAP", 2**62),  # or a snapshot could trim entries that are yet to be read
+        patch.object(snapshots, "OVERLAP", 2**62),  # or a snapshot could trim entries that are yet to be read
     ):
         feed = Feed(recs, sources, lambda _: None)
         for request in plan_requests(sources, settings, HISTORY, most).requests:
             feed.learn_before(request.ts)
             head = current_head(recs.store)
-            news = list(map(decode, journal.entries(recs.store, read, head)))
-            questions.append(Question(request, news, people.profile(recs.store, request.user)))
+            news = list(journal.entries(recs.store, read, head))
+            cases.append(Case(request, news, profiles.read_one(recs.store, request.user)))
             read = head.commit
-    return questions
+    return cases
 
 
-def gains(replica: Replica, rank: Callable[[Replica, Array], Array], questions: Sequence[Question]) -> Array:
+def gains(replica: Replica, rank: Callable[[Replica, Array], Array], cases: Sequence[Case]) -> Array:
     """The NDCG of each answer."""
     scores = []
-    for request, news, touches in questions:
+    for request, news, profile in cases:
         for entry in news:
             replica.accept(entry)
         replica.train()
-        touched = set(touches["item"].tolist())
-        fresh = [item for item in rank(replica, touches).tolist() if item not in touched]
+        seen = set(profile["item"].tolist())
+        fresh = [item for item in rank(replica, profile).tolist() if item not in seen]
         scores.append(ndcg([replica.registry.names[item] or "" for item in fresh[:LIST_LENGTH]], request.wanted))
     return np.array(scores)
 
 
-def column(variants: Iterator[Variant], questions: Sequence[Question]) -> dict[str, str]:
+def column(variants: Iterator[Variant], cases: Sequence[Case]) -> dict[str, str]:
     """The first variant's score, then each other's paired difference from it."""
-    users = [question.request.user for question in questions]
-    (first, baseline), *others = ((name, gains(replica, rank, questions)) for name, replica, rank in variants)
+    users = [case.request.user for case in cases]
+    (first, baseline), *others = ((name, gains(replica, rank, cases)) for name, replica, rank in variants)
     return {first: cell(users, baseline, False)} | {name: cell(users, own - baseline, True) for name, own in others}
 
 
@@ -187,9 +191,9 @@ def main(paths: tuple[Path, ...], requests: int) -> None:
             # Constructed, so that the environment cannot change the defaults.
             settings = Settings.model_construct(rating_min=log.scale[0], rating_max=log.scale[1])
             with progress_bar(log.name, None):
-                questions = record(log.path, settings, requests)
-                blend[log.name] = column(blend_variants(settings), questions)
-                factors[log.name] = column(factor_variants(settings), questions)
+                cases = record(log.path, settings, requests)
+                blend[log.name] = column(blend_variants(settings), cases)
+                factors[log.name] = column(factor_variants(settings), cases)
     except StreamRecsError as error:
         raise click.ClickException(str(error)) from None
     click.echo(f"{table(blend)}\n{table(factors)}", nl=False)

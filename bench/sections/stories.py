@@ -49,5 +49,4 @@ def catalogued(events: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
 
 def _rows_in_use(site: Site) -> int:
     with Recommender(site.recs.settings.redis_url) as recs, recs.engine.replica() as replica:
-        models: Any = replica.models
-        return len(models.rows if hasattr(models, "rows") else models.seats)
+        return len(replica.models.rows)

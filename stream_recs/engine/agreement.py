@@ -34,9 +34,9 @@ class Agreement:
         own = self._sync.replica.fingerprints.get(head.commit)
         is_news = differs or not theirs or theirs.commit < head.commit
         if own and is_news and time.monotonic() >= self._published_at + PUBLISH_EVERY:
-            with self._sync.turn_for_derived_data() as turn:
-                if turn.head.fingerprint == head.fingerprint:  # a newer one has yet to be compared
-                    turn.head.fingerprint = json.dumps(own)
+            with self._sync.transaction() as transaction:
+                if transaction.head.fingerprint == head.fingerprint:  # a newer one has yet to be compared
+                    transaction.head.fingerprint = json.dumps(own)
             self._published_at = time.monotonic()
 
     def _differs(self, theirs: Fingerprint) -> bool:

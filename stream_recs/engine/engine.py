@@ -8,25 +8,22 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from stream_recs.engine.agreement import Agreement
-from stream_recs.engine.draft import Draft
-from stream_recs.engine.entry import encode
-from stream_recs.engine.owed import OwedLists
+from stream_recs.engine.commit import Commit, prepare_commit
+from stream_recs.engine.maintenance import Maintenance
+from stream_recs.engine.refresh import Refresher
 from stream_recs.engine.replica import Replica
 from stream_recs.engine.sync import Sync
-from stream_recs.engine.upkeep import Upkeep
 from stream_recs.engine.warm_up import warm_up
 from stream_recs.errors import Incompatible, StreamRecsError, Unavailable
 from stream_recs.ingest.batch import MAX_BATCH_EVENTS, Batch, Report
-from stream_recs.store import journal, offsets
 from stream_recs.store.connection import Store
 from stream_recs.store.head import current_head
+from stream_recs.store.migrations import upgrading
 from stream_recs.store.transaction import Transaction
 
 COMMIT_BYTES = 1 << 20  # no transaction may hold Redis for long, so each is kept to about this much
-WORTH_A_THREAD = 200  # events; the models learn fewer when they are next needed
-MAX_OWED_BYTES = 32 << 20  # of profiles whose lists a bulk load puts off
-RENEWALS = 100  # of absent users' lists, in one refresh
-ABANDONED_AFTER = 8.0  # seconds; longer than a live writer under a backlog puts lists off
+TRAIN_ON_A_THREAD_FROM = 200  # events in a batch; the models learn fewer when they are next needed
+MAX_STALE_BYTES = 32 << 20  # of the profiles whose lists a bulk load puts off
 CHECK_LOOKUPS_EVERY = 1.0
 
 log = logging.getLogger(__name__)
@@ -37,10 +34,11 @@ class Engine:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.batch_size = MAX_BATCH_EVENTS  # how many events the next batch should have at most
+        self._batch_size = MAX_BATCH_EVENTS  # how many events the next batch should have at most
         self._sync = Sync(store)
         self._writer, self.setbacks = self._sync.writer, self._sync.writer.setbacks
-        self._owed, self._agreement, self._upkeep = OwedLists(self._sync), Agreement(self._sync), Upkeep(self._sync)
+        self._refresher, self._maintenance = Refresher(self._sync), Maintenance(self._sync)
+        self._agreement = Agreement(self._sync)
         self._lock = threading.RLock()
         self._lookups_due = 0.0
 
@@ -56,7 +54,7 @@ class Engine:
         if not self._sync.replica.registry.commit:
             with self.store.explained():
                 self.store.adopt_settings()
-        return Batch(self.store.settings, self.batch_size)
+        return Batch(self.store.settings, self._batch_size)
 
     @contextmanager
     def replica(self) -> Iterator[Replica]:
@@ -69,7 +67,7 @@ class Engine:
         try:
             for count, batch in enumerate(batches, 1):
                 yield self.commit(batch)
-                if count % 256 == 0 or (count % 16 == 0 and self._owed_bytes() > MAX_OWED_BYTES):
+                if count % 256 == 0 or (count % 16 == 0 and self._stale_bytes() > MAX_STALE_BYTES):
                     self.refresh(hurried=True)
         except Unavailable:
             raise
@@ -108,32 +106,36 @@ class Engine:
         A caller that reads again whatever a failover loses need not `wait_for_replicas`.
         """
         with self._working():
-            draft = self._writer.commit(partial(self._draft, batch), wait_for_replicas)
-            replica = self._sync.replica
-            is_next = draft.entry.parent == replica.registry.token  # if not, it has come by way of the journal
+            commit = self._writer.commit(partial(self._prepare, batch), wait_for_replicas)
+            replica, users = self._sync.replica, commit.users
+            is_next = commit.entry.parent == replica.registry.token  # if not, it has come by way of the journal
             if is_next:
-                replica.accept(draft.entry)
-            profiles = draft.people.changed | dict.fromkeys(draft.people.expired, b"")
-            self._owed.add(profiles, [draft.note], current=is_next)
-            if len(batch) >= WORTH_A_THREAD:
+                replica.accept(commit.entry)
+            if not commit.entry.parent:
+                self.store.settings = self.store.settings.adopt(replica.saved_settings())
+            changed = users.profiles | dict.fromkeys(users.deleted, b"")
+            self._refresher.stale.add(changed, users.splits, [commit.stale_note], are_current=is_next)
+            if len(batch) >= TRAIN_ON_A_THREAD_FROM:
                 replica.train_meanwhile()
-            self.batch_size = min(max(len(batch) * COMMIT_BYTES // draft.weight(), 100), MAX_BATCH_EVENTS)
-            return draft.report
+            self._batch_size = min(max(len(batch) * COMMIT_BYTES // commit.cost, 100), MAX_BATCH_EVENTS)
+            return commit.report
 
-    def _draft(self, batch: Batch, turn: Transaction) -> Draft:
-        self._sync.follow(turn)
-        self._settle_settings(turn, batch)
-        offsets.advance(turn, batch.spans)
-        draft = Draft(turn, self._sync.replica, batch)
-        draft.write()
-        journal.append(turn, encode(draft.entry))
-        return draft
+    def _prepare(self, batch: Batch, transaction: Transaction) -> Commit:
+        self._sync.begin(transaction)
+        replica = self._sync.replica
+        scales = [(each.settings.rating_min, each.settings.rating_max) for each in (batch, replica)]
+        if batch.kinds != replica.kinds or scales[0] != scales[1]:
+            raise Incompatible("another writer has just created this namespace with other settings: try again")
+        if not transaction.head.commit:
+            upgrading.create(transaction, replica.saved_settings())
+            transaction.store.install_lookups()
+        return prepare_commit(transaction, replica, batch)
 
     def refresh(self, hurried: bool = False) -> bool:
-        """Bring the lists up to date, and do a little upkeep. True if there is more upkeep to do.
+        """Bring the lists up to date, and do a little maintenance. True if there is more of that to do.
 
         Call it after committing and, in a long-running writer, a few times a second when idle.
-        Pass `hurried` under a backlog: users' lists and trending are still made, and the rest waits its turn.
+        Pass `hurried` under a backlog: users' lists and trending are still made, and the rest is put off.
         """
         with self._working():
             return self._writer.persist(partial(self._refresh, hurried))
@@ -143,19 +145,18 @@ class Engine:
         head = current_head(self._sync.session)
         self._sync.trained(head)
         self._agreement.check(head)
-        self._owed.adopt_abandoned(ABANDONED_AFTER)
-        self._owed.add_renewals(head.events, 0 if hurried else RENEWALS)
-        self._owed.publish(head.trending)
-        return self._upkeep.do_some(head, hurried)
+        self._refresher.refresh(head, hurried)
+        return self._maintenance.do_some(head, hurried)
 
     @contextmanager
     def _working(self) -> Iterator[None]:
         with self._lock, self._sync.discarding_on_failure(), self.store.explained():
+            self._sync.reset_if_forked()
             yield
 
-    def _owed_bytes(self) -> int:
+    def _stale_bytes(self) -> int:
         with self._lock:
-            return sum(map(len, self._owed.profiles.values()))
+            return sum(map(len, self._refresher.stale.profiles.values()))
 
     def _restore_lookups(self) -> None:
         """Front-ends call the functions directly, so they cannot put them back after a FUNCTION FLUSH."""
@@ -163,10 +164,3 @@ class Engine:
             if self._sync.session.install_lookups():
                 log.warning("Redis at %s had lost the lookup functions, and has them again", self.store.address)
             self._lookups_due = time.monotonic() + CHECK_LOOKUPS_EVERY
-
-    def _settle_settings(self, turn: Transaction, batch: Batch) -> None:
-        if not turn.head.commit:
-            turn.store.install_lookups()
-            turn.save_settings()
-        if batch.settings is not self.store.settings and batch.settings.shaping() != self.store.settings.shaping():
-            raise Incompatible("another writer has just created this namespace with other settings: try again")

@@ -5,8 +5,9 @@ from contextlib import closing
 from functools import partial
 
 from stream_recs.engine.engine import Engine
-from stream_recs.store import dead_letters, people, tombstones
+from stream_recs.store import dead_letters, tombstones
 from stream_recs.store.connection import Store
+from stream_recs.store.users import earliest_events
 from stream_recs.store.writer import Writer
 
 
@@ -26,7 +27,7 @@ def inherit_tombstones(engine: Engine, source: str) -> int:
 
 def _overdue_forgets(store: Store, namespaces: list[str]) -> Iterator[dict[str, object]]:
     """A `forget` for each user of whom something older than their tombstone is stored."""
-    for earliest in people.earliest_events(store):
+    for earliest in earliest_events(store):
         for user, forgotten_at in tombstones.read(store, list(earliest), namespaces).items():
             if earliest[user] < forgotten_at:
                 yield {"kind": "forget", "user": user, "ts": forgotten_at}

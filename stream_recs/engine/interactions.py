@@ -1,36 +1,34 @@
-"""Turns valid events into the touches that are folded into profiles."""
+"""Turns valid events into INTERACTION records, as the table of kinds says."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from stream_recs.models.arrays import BOUGHT, CLICKED, DISLIKED, NO_RATING, RATING_UNIT, TOUCH, Array
+from stream_recs.ingest.kinds import Kind
+from stream_recs.models.arrays import Array
+from stream_recs.models.records import INTERACTION, NO_RATING, RATING_UNIT
 
-_FLAGS = {"rating": 0, "unrate": 0, "dislike": DISLIKED, "purchase": CLICKED | BOUGHT}
 
-
-def as_touches(
-    kinds: Sequence[str],
-    items: Sequence[int],
-    ratings: Sequence[float | None],
+def as_records(
+    items: Sequence[int] | Array,
+    kinds: list[str],
+    ratings: list[float | None],
     times: Sequence[float],
-    weights: Mapping[str, float],
+    table: Mapping[str, Kind],
 ) -> Array:
-    touches = np.zeros(len(kinds), TOUCH)
-    touches["item"], touches["ts"], touches["rating"], touches["rated_at"] = items, times, NO_RATING, -1
-    if any(rating is not None for rating in set(ratings)):
+    records = np.zeros(len(kinds), INTERACTION)
+    records["item"], records["ts"], records["rating"], records["rated_at"] = items, times, NO_RATING, -1
+    if ratings.count(None) < len(ratings):
         values = np.array(ratings, float)
-        rated = ~np.isnan(values)
-        touches["rating"][rated], touches["rated_at"][rated] = (
-            np.rint(values[rated] * RATING_UNIT),
-            touches["ts"][rated],
-        )
+        is_rated = ~np.isnan(values)
+        records["rating"][is_rated] = np.rint(values[is_rated] * RATING_UNIT)
+        records["rated_at"][is_rated] = records["ts"][is_rated]
 
-    distinct = set(kinds)
-    each = np.array(kinds, object) if len(distinct) > 1 else None
-    for kind in distinct:
-        these = slice(None) if each is None else each == kind
-        touches["weight"][these], touches["flags"][these] = weights.get(kind, 0), _FLAGS.get(kind, CLICKED)
-        if kind == "unrate":
-            touches["rating"][these], touches["rated_at"][these] = NO_RATING, touches["ts"][these]
-    return touches
+    names = set(kinds)
+    each = np.array(kinds, object) if len(names) > 1 else None
+    for name in names:
+        kind, these = table[name], slice(None) if each is None else each == name
+        records["weight"][these], records["flags"][these] = kind.weight, kind.flags
+        if kind.withdraws_rating:
+            records["rating"][these], records["rated_at"][these] = NO_RATING, records["ts"][these]
+    return records

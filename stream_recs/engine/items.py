@@ -1,88 +1,112 @@
-"""What one commit changes about items: new names, catalogue entries, numbers of users, and retirement."""
+"""What one commit changes about items: new numbers, metadata, numbers of users, and removals. It does no I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from stream_recs.engine.entry import ITEM, Entry
 from stream_recs.engine.registry import Registry
-from stream_recs.ingest.events import ItemEvent
 from stream_recs.models.arrays import Array
-from stream_recs.store import catalogue, encoding
-from stream_recs.store.catalogue import Listing
-from stream_recs.store.transaction import Transaction
-
-LISTING_FIELDS = {"title", "tags", "hidden", "expires", "boost"}
+from stream_recs.store.catalogue import Item, Metadata
+from stream_recs.store.journal import ITEM_CHANGE
 
 
-class Items:
-    def __init__(self, registry: Registry, entry: Entry) -> None:
-        self._registry, self._entry = registry, entry
-        self._new: dict[str, int] = {}
-        self._listed: dict[int, str] = {}
-        self._changes = [np.zeros(0, ITEM)]  # their `users` are differences
+class PendingItems:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self.new_names: list[str] = []  # in the order of their numbers
+        self.added: dict[str, int] = {}  # those of them that have not been deleted again
+        self.catalogued: dict[int, tuple[Item, Metadata]] = {}
+        self.removed: list[Item] = []
+        self.idle: list[int] = []  # the items that lose their rows in the models, which the removed ones do too
+        self.deleted_at: dict[str, float] = {}
+        self._changes = [np.zeros(0, ITEM_CHANGE)]  # in which `users` is a difference
 
     def numbers(self, names: Sequence[str]) -> list[int]:
-        """Each item's number, giving the next ones to new items."""
+        """Each item's number. New items are given the next ones."""
         numbers: list[Any] = list(map(self._registry.numbers.get, names))
+        if self.deleted_at:
+            numbers = [None if name in self.deleted_at else number for name, number in zip(names, numbers, strict=True)]
         if None in numbers:
-            first, new = len(self._registry.names), self._new
             for k in [k for k, number in enumerate(numbers) if number is None]:
-                numbers[k] = new.setdefault(names[k], first + len(new))
+                if names[k] not in self.added:
+                    self.added[names[k]] = len(self._registry.names) + len(self.new_names)
+                    self.new_names.append(names[k])
+                numbers[k] = self.added[names[k]]
         return numbers
 
-    def alive(self, items: Array) -> Array:
-        names = self._registry.names
-        return np.array([item >= len(names) or names[item] is not None for item in items.tolist()], bool)
+    @property
+    def any_removed(self) -> bool:
+        """Whether any item has ever been removed."""
+        return bool(self.removed) or len(self._registry.numbers) < len(self._registry.names)
 
-    def update(self, name: str, event: ItemEvent, ts: float) -> None:
-        (item,), listings = self.numbers([name]), self._entry.listings
-        current = listings.get(item) or self._registry.listings.get(item) or Listing()
-        listings[item] = current.updated(event.model_dump(include=LISTING_FIELDS, exclude_unset=True), ts)
-        self._listed[item] = name
+    def exist(self, items: Array) -> Array:
+        is_known = items < len(self._registry.names)
+        exist: Array = ~is_known
+        exist[is_known] = self._registry.exists[items[is_known]]
+        return exist & ~np.isin(items, self.idle) if self.removed else exist
 
-    def count(self, items: Array, users: Array | int, active: bool = False, lasting: Array | bool = False) -> None:
-        change = np.empty(len(items), ITEM)
-        change["item"], change["users"], change["active"], change["lasting"] = items, users, active, lasting
-        self._changes.append(change)
+    @property
+    def any_deleted(self) -> bool:
+        return bool(self.deleted_at or self._registry.deleted_at)
 
-    def write(self, turn: Transaction, idle: Array) -> Array:
-        """Queue the changes, retiring those of `idle` that had none. Returns an ITEM for each changed one, in order."""
-        self.count(np.array(list(self._listed), np.int32), 0)
-        items = self._totals()
-        self._entry.names = list(self._new)
-        catalogue.name_items(turn, self._new)
-        catalogue.count_users(turn, items["item"].tolist(), items["users"].tolist())
-        if self._listed:
-            self._write_listings(turn)
-        gone = np.zeros(0, ITEM) if not len(idle) else self._retire(turn, np.setdiff1d(idle, items["item"]).tolist())
-        self._entry.items = items.tobytes() + gone.tobytes()
-        return items
+    def predates_deletion(self, name: str, ts: float) -> bool:
+        return ts < self.deleted_at.get(name, self._registry.deleted_at.get(name, 0))
 
-    def _totals(self) -> Array:
-        changes = np.concatenate(self._changes)
-        numbers, which = np.unique(changes["item"], return_inverse=True)
-        items = np.zeros(len(numbers), ITEM)
-        items["item"] = numbers
-        for field in ("users", "active", "lasting"):
-            items[field] = np.bincount(which, changes[field], len(numbers))
-        known = numbers < len(self._registry.names)
-        items["users"][known] += self._registry.standing["users"][numbers[known]]
-        return items
+    def update(self, name: str, fields: Mapping[str, Any], ts: float) -> None:
+        item, current = self._find(name)
+        self.catalogued[item.number] = item, current.updated(fields, ts)
 
-    def _write_listings(self, turn: Transaction) -> None:
-        old, new = self._registry.listings, self._entry.listings
-        catalogue.list_items(turn, [(item, name, old.get(item), new[item]) for item, name in self._listed.items()])
-        boosted = self._registry.boosts.keys() - new.keys() or any(listing.boosted for listing in new.values())
-        turn.write("HSET", turn.keys.now, "boosted", int(bool(boosted)))
+    def delete(self, name: str, ts: float) -> bool:
+        """Remove an item, unless a later event has catalogued it. Returns whether the deletion stands."""
+        if name in self.added or (name in self._registry.numbers and name not in self.deleted_at):
+            item, current = self._find(name)
+            if any(set_at > ts for set_at in current.set_at.values()):
+                return False
+            self.added.pop(name, None)
+            self.catalogued.pop(item.number, None)
+            self.removed.append(item)
+            self.idle.append(item.number)
+        self.deleted_at[name] = ts
+        return True
 
-    def _retire(self, turn: Transaction, idle: list[int]) -> Array:
+    def _find(self, name: str) -> tuple[Item, Metadata]:
+        """An item, and its metadata with this commit's changes so far."""
+        number = self.added.get(name) or self.numbers([name])[0]
+        stored = self._registry.metadata.get(number)
+        return self.catalogued.get(number) or (Item(number, name, stored), stored or Metadata())
+
+    def count_users(self, items: Array, change: Array | int, is_active: bool, is_lasting: Array | bool) -> None:
+        changes = np.empty(len(items), ITEM_CHANGE)
+        changes["item"], changes["users"] = items, change
+        changes["is_active"], changes["is_lasting"] = is_active, is_lasting
+        self._changes.append(changes)
+
+    def expire(self, idle: Array, limit: int) -> None:
+        """Of these idle items, take up to `limit` that this commit has left alone. Catalogued ones are not removed."""
         registry = self._registry
-        gone = {name: item for item in idle if item not in registry.listings and (name := registry.names[item])}
-        catalogue.retire(turn, gone)
-        turn.write_all("HDEL", turn.keys.similar, encoding.codes(idle))
-        self._entry.idle, self._entry.gone = idle, list(gone.values())
-        without_users = np.zeros(len(gone), ITEM)
-        without_users["item"] = self._entry.gone
-        return without_users
+        touched = np.concatenate([*(changes["item"] for changes in self._changes), [*self.catalogued, *self.idle]])
+        expired = np.setdiff1d(idle, touched)[:limit].tolist()
+        self.idle += expired
+        self.removed += [Item(k, registry.names[k] or "", None) for k in expired if k not in registry.metadata]
+
+    def totals(self) -> Array:
+        """An ITEM_CHANGE for each item that the commit concerns, in the order of their numbers."""
+        removed = [item.number for item in self.removed]
+        self.count_users(np.array([*self.catalogued, *removed], np.int32), 0, is_active=False, is_lasting=False)
+        changes = np.frombuffer(b"".join(self._changes), ITEM_CHANGE)  # type: ignore[arg-type]
+        numbers, which = np.unique(changes["item"], return_inverse=True)
+        totals = np.zeros(len(numbers), ITEM_CHANGE)
+        totals["item"] = numbers
+        for field in ("users", "is_active", "is_lasting"):
+            totals[field] = np.bincount(which, changes[field], len(numbers))
+        is_known = numbers < len(self._registry.names)
+        totals["users"][is_known] += self._registry.status["users"][numbers[is_known]]
+        totals["users"][np.searchsorted(numbers, removed)] = 0
+        return totals
+
+    def any_boosted(self) -> bool:
+        """Whether any item has a boost after this commit."""
+        changed = {*self.catalogued, *(item.number for item in self.removed)}
+        kept = len(self._registry.boosted) - len(changed & self._registry.boosted)
+        return kept > 0 or any(new.is_boosted for _, new in self.catalogued.values())

@@ -16,37 +16,37 @@ DEPTH = 400
 LEARNED_MODELS = ("blend", "co-occurrence", "lfm")  # these need the item models, and so numba
 
 
-def rated_list(store: Store, user: str, touches: Array, model: str) -> bytes:
-    """The list of a model that Redis holds all the makings of."""
+def rated_list(store: Store, user: str, profile: Array, model: str) -> bytes:
+    """The list of a model that needs only what Redis holds, and no replica."""
     by, _, metric = model.partition("-")
     if by == "user":
-        items, scores = neighbourhood.user_based(store, user, touches, metric)
-        return _packed(touches, items, scores)
+        items, scores = neighbourhood.user_based(store, user, profile, metric)
+        return _packed(profile, items, scores)
     if by == "item":
-        return _packed(touches, *neighbourhood.item_based(store, touches, metric))
-    return _packed(touches, np.zeros(0, np.int64), np.zeros(0))  # trending and popular need only what is touched
+        return _packed(profile, *neighbourhood.item_based(store, profile, metric))
+    return _packed(profile, np.zeros(0, np.int64), np.zeros(0))  # trending and popular need only what the user has seen
 
 
-def learned_list(replica: "Replica", touches: Array, model: str) -> bytes:
+def learned_list(replica: "Replica", profile: Array, model: str) -> bytes:
     if model == "blend":
-        return replica.blend_lists(touches, np.array([0, len(touches)]))[0]
-    trail = replica.trail_of(touches)
+        return replica.blend_lists(profile, np.array([0, len(profile)]))[0]
+    sequence = replica.sequence_of(profile)
     if model == "lfm":
-        return _packed(touches, *replica.models.factor_scores(trail, replica.settings.lfm_popularity))
-    picks = replica.models.co_occurrence_list(trail)
-    because = np.append(-1, trail["item"][::-1])[picks["because"]]
-    return _packed(touches, picks["item"], picks["score"], because)
+        return _packed(profile, *replica.models.factor_scores(sequence, replica.settings.lfm_popularity))
+    picks = replica.models.co_occurrence_list(sequence)
+    because = np.append(-1, sequence["item"][::-1])[picks["because"]]
+    return _packed(profile, picks["item"], picks["score"], because)
 
 
-def _packed(touches: Array, items: Array, scores: Array, because: Array | None = None) -> bytes:
-    fresh = np.flatnonzero(~np.isin(items, touches["item"]))
-    repeats = np.setdiff1d(best_first(scores, DEPTH // 4), fresh)
-    best = np.concatenate([fresh[best_first(scores[fresh], DEPTH)], repeats])
+def _packed(profile: Array, items: Array, scores: Array, because: Array | None = None) -> bytes:
+    unseen = np.flatnonzero(~np.isin(items, profile["item"]))
+    repeats = np.setdiff1d(best_first(scores, DEPTH // 4), unseen)
+    best = np.concatenate([unseen[best_first(scores[unseen], DEPTH)], repeats])
     best = best[best_first(scores[best], len(best))]
-    places = {item: len(touches) - k for k, item in enumerate(touches["item"].tolist())}
+    places = {item: len(profile) - k for k, item in enumerate(profile["item"].tolist())}
     extra = np.zeros(len(best), np.int64)
     if because is not None:
         extra[:] = [places.get(item, 0) for item in because[best].tolist()]
     entries = encoding.plain_entries(items[best], scores[best], extra)
-    starts, lengths, no_vector = np.array([0, len(touches)]), np.array([[0, len(best)]]), np.zeros((1, 0))
-    return encoding.user_lists(touches, starts, entries, lengths, no_vector)[0]
+    starts, lengths, no_vector = np.array([0, len(profile)]), np.array([[0, len(best)]]), np.zeros((1, 0))
+    return encoding.user_lists(profile, starts, entries, lengths, no_vector)[0]

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_recs.models import co_ratings as sums
-from stream_recs.models.arrays import NO_RATING, RATING_UNIT, TOUCH, Array, best_first
-from stream_recs.store import co_ratings, encoding
+from stream_recs.models.arrays import Array, best_first
+from stream_recs.models.records import INTERACTION, NO_RATING, RATING_UNIT
+from stream_recs.store import co_ratings, encoding, profiles, raters
 from stream_recs.store.connection import Store
 
 MAX_LIKE_MINDED = 2000
@@ -26,45 +27,45 @@ class Neighbours(NamedTuple):
 def of_item(store: Store, item: int, metric: str) -> Neighbours:
     (table,) = co_ratings.read(store, np.array([item]))
     return Neighbours(
-        table[sums.KEY] & 0xFFFFFFFF, sums.similarity(table, metric, store.settings.shrink), table[sums.N]
+        table[sums.KEY] & sums.OTHER, sums.similarity(table, metric, store.settings.shrink), table[sums.N]
     )
 
 
-def of_user(store: Store, user: str, touches: Array, metric: str) -> Neighbours:
+def of_user(store: Store, user: str, profile: Array, metric: str) -> Neighbours:
     """Its keys are the other users' ids, as bytes."""
-    own = _latest_ratings(touches)
-    raters, theirs, counts = co_ratings.raters(store, own["item"])
+    own = _latest_ratings(profile)
+    others, theirs, counts = raters.read(store, own["item"])
     numbers = {user.encode(): 0}
-    keys = np.array([numbers.setdefault(rater, len(numbers)) for rater in raters], np.int64)
+    keys = np.array([numbers.setdefault(other, len(numbers)) for other in others], np.int64)
     table = sums.add_up(sums.sums_of(keys, np.repeat(own["rating"], counts), theirs)[:, keys > 0])
     names = np.array(list(numbers), object)[table[sums.KEY]]
     return Neighbours(names, sums.similarity(table, metric, store.settings.shrink), table[sums.N])
 
 
-def user_based(store: Store, user: str, touches: Array, metric: str) -> tuple[Array, Array]:
+def user_based(store: Store, user: str, profile: Array, metric: str) -> tuple[Array, Array]:
     """Items, and the similarity-weighted mean of other users' ratings of each."""
-    others = of_user(store, user, touches, metric).best(MAX_LIKE_MINDED)
-    profiles = [profile or b"" for profile in store.fields(store.keys.profiles, others.keys.tolist())]
-    theirs, starts = encoding.joined(profiles, TOUCH)
+    others = of_user(store, user, profile, metric).best(MAX_LIKE_MINDED)
+    stored = profiles.read(store, [other.decode() for other in others.keys.tolist()])
+    theirs, starts = encoding.joined(list(stored.whole.values()), INTERACTION)
     rated = theirs["rating"] != NO_RATING
     weights = np.repeat(others.scores, np.diff(starts))[rated]
     items, means, _ = _means(store, theirs["item"][rated], weights, theirs["rating"][rated])
     return items, means
 
 
-def item_based(store: Store, touches: Array, metric: str) -> tuple[Array, Array, Array]:
+def item_based(store: Store, profile: Array, metric: str) -> tuple[Array, Array, Array]:
     """Items, the similarity-weighted mean of the user's ratings of their neighbours, and the one that did most."""
-    own = np.sort(_latest_ratings(touches), order="item")
+    own = np.sort(_latest_ratings(profile), order="item")
     table = np.concatenate([np.empty((7, 0), np.int64), *co_ratings.read(store, own["item"].astype(np.int64))], axis=1)
     weights = sums.similarity(table, metric, store.settings.shrink)
     keys = table[sums.KEY, weights > 0]
     ratings = own["rating"][np.searchsorted(own["item"], keys >> 32)]
-    items, means, strongest = _means(store, keys & 0xFFFFFFFF, weights[weights > 0], ratings)
+    items, means, strongest = _means(store, keys & sums.OTHER, weights[weights > 0], ratings)
     return items, means, keys[strongest] >> 32
 
 
-def _latest_ratings(touches: Array) -> Array:
-    rated: Array = touches[touches["rating"] != NO_RATING]
+def _latest_ratings(profile: Array) -> Array:
+    rated: Array = profile[profile["rating"] != NO_RATING]
     return rated[-sums.PAGE :]
 
 

@@ -1,96 +1,123 @@
-"""The exact facts that a commit is drafted from: the clocks, the items, the catalogue and recent event ids."""
+"""The exact facts that a commit is computed from: the clock, the items, the catalogue and recent event ids."""
 
 import heapq
-from collections import deque
-from collections.abc import Iterator
+from collections import OrderedDict, deque
+from collections.abc import Iterable, Mapping
 
 import msgspec
 import numpy as np
 
-from stream_recs.engine.entry import ITEM, Entry
+from stream_recs.engine.clock import Clock
 from stream_recs.models.arrays import Array, grown
-from stream_recs.store.catalogue import Listing
+from stream_recs.store.catalogue import Metadata
+from stream_recs.store.journal import ITEM_CHANGE, JournalEntry
 
-ID_WINDOW = 1_000_000
+ID_WINDOW = 1_000_000  # event ids that are remembered
+DELETIONS_WINDOW = 100_000  # deleted items that are
 
-# `active_at` is the stream's age at the item's last event. `fading` if it is to go once that is too long ago.
-STANDING = np.dtype([("users", "<i4"), ("active_at", "<f8"), ("fading", "?"), ("lasting", "?")])
+# `active_at` is the stream's age at the item's last interaction. It `can_expire` once that is too long ago.
+STATUS = np.dtype([("users", "<i4"), ("active_at", "<f8"), ("can_expire", "?"), ("is_lasting", "?")])
 
-_Saved = tuple[int, str, float, float, list[str | None], dict[int, Listing]]
+
+class _Saved(msgspec.Struct):
+    commit: int
+    token: str
+    clock: float
+    age: float
+    names: list[str | None]
+    metadata: dict[int, Metadata]
+    deleted_at: dict[str, float] = {}
 
 
 class Registry:
     def __init__(self) -> None:
-        self.commit, self.token = 0, ""
-        self.clock = 0.0  # the latest interaction's time
-        self.age = 0.0  # the seconds that the clock has run, with long silences cut short
-        self.names: list[str | None] = []  # by number; None once retired, since numbers are not used again
+        self.commit, self.token, self.clock = 0, "", Clock(0.0, 0.0)
+        self.names: list[str | None] = []  # by number; None once removed, since numbers are not given out again
         self.numbers: dict[str, int] = {}
-        self.standing = np.zeros(0, STANDING)
-        self.listings: dict[int, Listing] = {}
-        self.boosts: dict[int, float] = {}
-        self.expiries: list[tuple[float, int]] = []  # a heap of times and items, some no longer true
+        self.exists = np.zeros(0, bool)  # [number]
+        self.status = np.zeros(0, STATUS)  # [number]
+        self.metadata: dict[int, Metadata] = {}
+        self.boosted: set[int] = set()
+        self.expiries: list[tuple[float, int]] = []  # a heap of `expires` and items, some no longer true
+        self.deleted_at = OrderedDict[str, float]()
+        self.last_idle_count = 0  # the items that the last commit found idle
         self.event_ids: set[int] = set()
         self._ids_in_order: deque[int] = deque()
 
-    def apply(self, entry: Entry) -> None:
-        self.commit, self.token, self.clock, self.age = self.commit + 1, entry.token, entry.clock, entry.age
-        self._name(entry.names)
-        self._list(entry.listings)
-        self._remember(np.frombuffer(entry.event_ids, np.int64))
+    def apply(self, entry: JournalEntry) -> None:
+        self.commit, self.token, self.clock = self.commit + 1, entry.token, Clock(entry.clock, entry.age)
+        self._add_names(entry.names)
+        self._add_metadata(entry.metadata)
+        self._add_event_ids(np.frombuffer(entry.event_ids, np.int64))
 
-        items, standing = np.frombuffer(entry.items, ITEM), self.standing
-        active = items["item"][items["active"]]
-        standing["users"][items["item"]] = items["users"]
-        standing["lasting"][items["item"]] |= items["lasting"]
-        standing["active_at"][active], standing["fading"][active] = self.age, ~standing["lasting"][active]
-        standing["fading"][entry.idle] = False
-        for item in entry.gone:
-            del self.numbers[self.names[item] or ""]
-            self.names[item] = None
+        items, status = np.frombuffer(entry.items, ITEM_CHANGE), self.status
+        active = items["item"][items["is_active"]]
+        status["users"][items["item"]] = items["users"]
+        status["is_lasting"][items["item"]] |= items["is_lasting"]
+        status["active_at"][active], status["can_expire"][active] = entry.age, ~status["is_lasting"][active]
+        status["can_expire"][entry.idle] = False
+        if not entry.pearson:
+            self.last_idle_count = len(entry.idle)
+        self._remove(entry.removed)
+        self._add_deletions(entry.deleted_at)
 
     def sizes(self) -> bytes:
-        return np.array([len(self.names), len(self.numbers), len(self.listings), len(self.event_ids)], "<i8").tobytes()
+        return np.array([len(self.names), len(self.numbers), len(self.metadata), len(self.event_ids)], "<i8").tobytes()
 
     def idle_since(self, age: float) -> Array:
-        return np.flatnonzero(self.standing["fading"] & (self.standing["active_at"] < age))
+        return np.flatnonzero(self.status["can_expire"] & (self.status["active_at"] < age))
 
-    def _name(self, names: list[str] | list[str | None]) -> None:
-        self.numbers |= {name: number for number, name in enumerate(names, len(self.names)) if name is not None}
+    def _add_names(self, names: list[str] | list[str | None]) -> None:
+        first = len(self.names)
+        self.numbers |= {name: number for number, name in enumerate(names, first) if name is not None}
         self.names += names
-        if len(self.names) > len(self.standing):
-            self.standing = grown(self.standing, len(self.names) * 5 // 4)
+        if len(self.names) > len(self.status):
+            self.status = grown(self.status, len(self.names) * 5 // 4)
+        if len(self.names) > len(self.exists):
+            self.exists = grown(self.exists, len(self.status))
+        self.exists[first : len(self.names)] = [name is not None for name in names]
 
-    def _list(self, listings: dict[int, Listing]) -> None:
-        for item, listing in listings.items():
-            if listing.expires is not None and (
-                item not in self.listings or self.listings[item].expires != listing.expires
-            ):
-                heapq.heappush(self.expiries, (listing.expires, item))
-            self.listings[item] = listing
-            self.boosts.pop(item, None)
-            if listing.boosted:
-                self.boosts[item] = listing.boost or 0
+    def _add_metadata(self, changed: Mapping[int, Metadata]) -> None:
+        for item, new in changed.items():
+            if new.expires is not None and (item not in self.metadata or self.metadata[item].expires != new.expires):
+                heapq.heappush(self.expiries, (new.expires, item))
+            self.metadata[item] = new
+            (self.boosted.add if new.is_boosted else self.boosted.discard)(item)
 
-    def _remember(self, event_ids: Array) -> None:
+    def _remove(self, items: Iterable[int]) -> None:
+        for item in items:
+            name, self.names[item], self.exists[item] = self.names[item] or "", None, False
+            if self.numbers.get(name) == item:  # or else the same commit has brought it back under a new number
+                del self.numbers[name]
+            self.metadata.pop(item, None)
+            self.boosted.discard(item)
+
+    def _add_deletions(self, deleted_at: Mapping[str, float]) -> None:
+        for name, ts in deleted_at.items():
+            self.deleted_at[name] = ts
+            self.deleted_at.move_to_end(name)
+        while len(self.deleted_at) > DELETIONS_WINDOW:
+            self.deleted_at.popitem(last=False)
+
+    def _add_event_ids(self, event_ids: Array) -> None:
         self.event_ids.update(ids := event_ids.tolist())
         self._ids_in_order.extend(ids)
         while len(self._ids_in_order) > ID_WINDOW:
             self.event_ids.remove(self._ids_in_order.popleft())
 
-    def arrays(self) -> list[Array]:
-        saved: _Saved = self.commit, self.token, self.clock, self.age, self.names, self.listings
-        return [
-            np.frombuffer(msgspec.msgpack.encode(saved), np.uint8),
-            self.standing,
-            np.array(self._ids_in_order, np.int64),
-        ]
+    def arrays(self) -> dict[str, Array]:
+        saved = _Saved(self.commit, self.token, *self.clock, self.names, self.metadata, dict(self.deleted_at))
+        return {
+            "registry.fields": np.frombuffer(msgspec.msgpack.encode(saved), np.uint8),
+            "registry.status": self.status,
+            "registry.event_ids": np.array(self._ids_in_order, np.int64),
+        }
 
-    def restore(self, buffers: Iterator[memoryview]) -> None:
-        self.commit, self.token, self.clock, self.age, names, listings = msgspec.msgpack.decode(
-            next(buffers), type=_Saved
-        )
-        self.standing = np.frombuffer(next(buffers), STANDING).copy()
-        self._name(names)
-        self._list(listings)
-        self._remember(np.frombuffer(next(buffers), np.int64))
+    def restore(self, arrays: Mapping[str, Array]) -> None:
+        saved = msgspec.msgpack.decode(arrays["registry.fields"].data, type=_Saved)
+        self.commit, self.token, self.clock = saved.commit, saved.token, Clock(saved.clock, saved.age)
+        self.status = arrays["registry.status"]
+        self._add_names(saved.names)
+        self._add_metadata(saved.metadata)
+        self._add_deletions(saved.deleted_at)
+        self._add_event_ids(arrays["registry.event_ids"])

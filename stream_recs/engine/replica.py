@@ -5,29 +5,38 @@ Every writer plays the same entries in the same order with the same seed, so all
 
 import zlib
 from collections import OrderedDict, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_recs.engine.entry import ITEM, Entry, decode
-from stream_recs.engine.interactions import as_touches
+from stream_recs.engine.interactions import as_records
 from stream_recs.engine.registry import Registry
 from stream_recs.engine.threads import background
 from stream_recs.ingest.kinds import kinds_under
 from stream_recs.models import profiles
-from stream_recs.models.arrays import RATING_UNIT, STEP, TOUCH, TRAIL, Array, last_seen, starts_of
-from stream_recs.models.audiences import VISIT_GAP as VISIT
-from stream_recs.models.ensemble import Ensemble
-from stream_recs.models.state import NEIGHBOUR, PEARSON_NEIGHBOURS
+from stream_recs.models.arrays import Array
+from stream_recs.models.audiences import VISIT_GAP
+from stream_recs.models.ensemble import LABELS, Ensemble
+from stream_recs.models.records import (
+    EXAMPLE,
+    INTERACTION,
+    PEARSON_NEIGHBOUR,
+    PEARSON_NEIGHBOURS,
+    RATING_UNIT,
+    SEQUENCE,
+    last_seen,
+)
 from stream_recs.settings import Settings
 from stream_recs.store import encoding, journal
+from stream_recs.store.catalogue import Metadata
 from stream_recs.store.connection import Store
 from stream_recs.store.head import Head
+from stream_recs.store.journal import ITEM_CHANGE, JournalEntry
+from stream_recs.store.snapshots import Snapshot
 
-MAX_TRAINING_QUEUE = 8
+MAX_TRAINING_QUEUE = 8  # commits
 FINGERPRINTS_KEPT = 4096
 
 
@@ -41,7 +50,7 @@ class Fingerprint(NamedTuple):
 
 class _Untrained(NamedTuple):
     commit: int
-    entry: Entry
+    entry: JournalEntry
     registry_sizes: bytes
 
 
@@ -49,25 +58,31 @@ class Replica:
     """The registry follows each entry at once. The models follow in `train`, which need not hold up other writers."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        self.settings, self.kinds = settings, kinds_under(settings)
         self.scale = profiles.Scale(round(settings.rating_min * RATING_UNIT), round(settings.rating_max * RATING_UNIT))
-        self.weights = {name: kind.weight for name, kind in kinds_under(settings).items()}
+        self.retention = settings.retention_days * 86_400  # seconds
         self.registry = Registry()
         self.models = Ensemble(settings.factors, settings.negative_ratio, settings.seed)
-        self.foreign_commits = 0
+        self.foreign_commits = 0  # of events, by other writers
+        self.catalogue_changed_at = 0  # the last commit that the models have learned which may have changed a boost
         self.fingerprints = OrderedDict[int, Fingerprint]()  # of the latest commits that the models have learned
         self._trained_to = 0
         self._untrained: list[_Untrained] = []
         self._trainer = background(1, "training")
         self._training: deque[Future[None]] = deque()
 
-    def accept(self, entry: Entry) -> None:
+    def saved_settings(self) -> dict[str, object]:
+        """What a new namespace saves. It has every kind's weight, so a release with other defaults changes none."""
+        weights = {name: kind.weight for name, kind in self.kinds.items() if kind.weight}
+        return self.settings.shaping() | {"kind_weights": weights}
+
+    def accept(self, entry: JournalEntry) -> None:
         self.registry.apply(entry)
         self._untrained.append(_Untrained(self.registry.commit, entry, self.registry.sizes()))
 
     def follow(self, store: Store, head: Head) -> bool:
         """Accept other writers' entries up to `head`. False if the journal does not lead there from here."""
-        for entry in map(decode, journal.entries(store, self.registry.commit, head)):
+        for entry in journal.entries(store, self.registry.commit, head):
             if entry.parent != self.registry.token:
                 return False
             self.accept(entry)
@@ -96,56 +111,55 @@ class Replica:
                 raise RuntimeError(f"the models have missed commit {self._trained_to + 1}")
             self._learn_entry(commit, entry)
             self._trained_to = commit
-            self.fingerprints[commit] = Fingerprint(
-                commit,
-                zlib.crc32(registry_sizes + self.models.counters()),
-                float(self.models.blend.record["loss"].sum()),
-            )
+            checksum = zlib.crc32(registry_sizes + self.models.counters())
+            self.fingerprints[commit] = Fingerprint(commit, checksum, float(self.models.blend.metrics["loss"].sum()))
             if len(self.fingerprints) > FINGERPRINTS_KEPT:
                 self.fingerprints.popitem(last=False)
 
-    def _learn_entry(self, commit: int, entry: Entry) -> None:
-        models = self.models
-        models.admit(len(entry.names))
-        for trail, steps in entry.runs:
-            models.learn(np.frombuffer(trail, TRAIL), np.frombuffer(steps, STEP), commit)
+    def _learn_entry(self, commit: int, entry: JournalEntry) -> None:
+        models, items = self.models, np.frombuffer(entry.items, ITEM_CHANGE)
+        models.add_items(len(entry.names), items["item"][items["is_active"]])
+        for sequences, examples in entry.training:
+            models.learn(np.frombuffer(sequences, SEQUENCE), np.frombuffer(examples, EXAMPLE), commit)
         if entry.items:
-            items = np.frombuffer(entry.items, ITEM)
             models.set_users(items["item"], items["users"], commit)
+        if entry.metadata or entry.removed:
+            self._set_boosts(entry.metadata | dict.fromkeys(entry.removed, Metadata()), commit)
         if entry.idle:
-            models.retire(np.array(entry.idle), np.array(entry.gone, np.int64))
+            models.release(np.array(entry.idle))
         if entry.pearson:
-            neighbours = np.frombuffer(entry.pearson[1], NEIGHBOUR).reshape(-1, PEARSON_NEIGHBOURS)
+            neighbours = np.frombuffer(entry.pearson[1], PEARSON_NEIGHBOUR).reshape(-1, PEARSON_NEIGHBOURS)
             models.set_pearson(np.frombuffer(entry.pearson[0], np.int64), neighbours, commit)
 
-    def trail_of(self, touches: Array) -> Array:
-        return profiles.trail_of(np.frombuffer(touches.tobytes(), TOUCH), self.scale)
+    def _set_boosts(self, metadata: Mapping[int, Metadata], commit: int) -> None:
+        boosts = [1 if each.boost is None else each.boost for each in metadata.values()]
+        self.models.set_boosts(np.array(list(metadata), np.int64), np.array(boosts, float))
+        self.catalogue_changed_at = commit
 
-    def after_clicks(self, touches: Array, names: Sequence[str]) -> Array:
+    def sequence_of(self, interactions: Array) -> Array:
+        read_only = np.frombuffer(interactions.tobytes(), INTERACTION)  # the kernel is compiled for this type alone
+        return profiles.as_sequence(read_only, self.scale)
+
+    def after_clicks(self, profile: Array, names: Sequence[str]) -> Array:
         """A profile as it would be after clicks, now, on those of these items that exist."""
         items = [self.registry.numbers[name] for name in names if name in self.registry.numbers]
-        n, now = len(items), self.registry.clock
-        clicks = as_touches(["click"] * n, items, [None] * n, [now] * n, self.weights)
-        return profiles.fold(
-            *encoding.joined([touches.tobytes()], TOUCH), clicks, np.zeros(n, np.int64), self.scale
-        ).touches
+        n, now = len(items), self.registry.clock.now
+        clicks = as_records(items, ["click"] * n, [None] * n, [now] * n, self.kinds)
+        before = encoding.joined([profile.tobytes()], INTERACTION)
+        return profiles.update(*before, clicks, np.zeros(n, np.int64), self.scale).profiles
 
-    def blend_lists(self, touches: Array, starts: Array) -> list[bytes]:
-        away = self.registry.clock - last_seen(touches, starts) >= VISIT
-        picks, lengths, vectors = self.models.blend_lists(self.trail_of(touches), starts, away)
-        return encoding.user_lists(touches, starts, encoding.blend_entries(picks), lengths, vectors)
+    def blend_lists(self, interactions: Array, starts: Array, is_split: Array | bool = False) -> list[bytes]:
+        """The packed list of each of these profiles."""
+        is_away = self.registry.clock.now - last_seen(interactions, starts) >= VISIT_GAP
+        picks, lengths, vectors = self.models.blend_lists(self.sequence_of(interactions), starts, is_away)
+        return encoding.user_lists(interactions, starts, encoding.blend_entries(picks), lengths, vectors, is_split)
 
-    def snapshot(self) -> list[memoryview]:
-        """The number of arrays, their sizes, then the arrays."""
+    def snapshot(self) -> Snapshot:
         self.train()
-        arrays = [*self.registry.arrays(), *self.models.arrays()]
-        sizes = np.array([len(arrays), *(array.nbytes for array in arrays)], np.int64)
-        return [array.reshape(-1).view(np.uint8).data for array in (sizes, *arrays)]
+        return Snapshot(self.registry.arrays() | self.models.arrays(), LABELS)
 
-    def restore(self, snapshot: bytearray) -> None:
-        count = int(np.frombuffer(snapshot, np.int64, 1)[0])
-        bounds = starts_of(np.frombuffer(snapshot, np.int64, count, 8)) + 8 * (count + 1)
-        buffers = (memoryview(snapshot)[start:stop] for start, stop in pairwise(bounds.tolist()))
-        self.registry.restore(buffers)
-        self.models.restore(buffers)
+    def restore(self, snapshot: Snapshot) -> None:
+        self.registry.restore(snapshot.arrays)
+        self.models.restore(*snapshot)
+        self._set_boosts({item: self.registry.metadata[item] for item in self.registry.boosted}, self.registry.commit)
         self._trained_to = self.registry.commit

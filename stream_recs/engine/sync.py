@@ -1,20 +1,22 @@
-"""Keeps a writer's replica in step with Redis, and gives it turns to write."""
+"""Keeps a writer's replica in step with Redis."""
 
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from stream_recs.engine.replica import Replica
 from stream_recs.errors import StreamRecsError
-from stream_recs.store import journal
+from stream_recs.store import journal, snapshots
 from stream_recs.store.connection import Store
 from stream_recs.store.head import Head, current_head
+from stream_recs.store.migrations import upgrading
 from stream_recs.store.session import Session
-from stream_recs.store.transaction import Conflict, Transaction
+from stream_recs.store.transaction import Transaction, TryAgain
 from stream_recs.store.writer import Writer
 
 FAR_BEHIND = 64  # commits
+LOAD_ATTEMPTS = 10  # since a new snapshot may take the place of the one being read
 
 Basis = tuple[Session, Replica]
 
@@ -36,7 +38,7 @@ class Sync:
 
     @property
     def basis(self) -> Basis:
-        """Once this has changed, whatever was read or worked out before may belong to a history that Redis has lost."""
+        """Once this has changed, whatever was read or computed before may belong to a history that Redis has lost."""
         return self.session, self.replica
 
     def trained(self, head: Head | None = None) -> Replica:
@@ -45,29 +47,36 @@ class Sync:
         self.replica.train()
         return self.replica
 
-    def follow(self, turn: Transaction) -> None:
-        """Bring the replica level with a turn's head. If that is long work, do it out of turn and raise `Conflict`."""
-        is_near = self._just_caught_up or turn.head.commit <= self.replica.registry.commit + FAR_BEHIND
+    def begin(self, transaction: Transaction) -> None:
+        """Bring the replica's registry level with the transaction's head, and the namespace up to the current format.
+
+        If catching up is long work, it gives up the turn to do it, and raises `TryAgain`.
+        """
+        is_near = self._just_caught_up or transaction.head.commit <= self.replica.registry.commit + FAR_BEHIND
         self._just_caught_up = False
-        if not (is_near and self._follow(turn.head)):
-            turn.give_up()
-            self._catch_up(turn.head)
+        if not (is_near and self._follow(transaction.head)):
+            transaction.give_up()
+            self._catch_up(transaction.head)
             self._just_caught_up = True  # next time it keeps the turn, or busy writers could stay ahead for ever
-            raise Conflict
+            raise TryAgain
+        upgrading.upgrade(transaction)
 
     @contextmanager
-    def turn_for_derived_data(self) -> Iterator[Transaction]:
-        """A turn for writing what was made from the replica. It raises `Conflict` if Redis has lost that history."""
-        with self.writer.turn() as turn:
-            self.follow(turn)
-            yield turn
-            turn.finish()
+    def transaction(self) -> Iterator[Transaction]:
+        """One for writing what was made from the replica. It raises `TryAgain` if Redis has lost that history."""
+        with self.writer.turn() as transaction:
+            self.begin(transaction)
+            yield transaction
+            transaction.finish()
+
+    def reset_if_forked(self) -> None:
+        """A forked child lacks the thread that trains the replica, and so the replica's last updates."""
+        if self._process != os.getpid():
+            self._process, self.replica = os.getpid(), Replica(self.store.settings)
 
     @contextmanager
     def discarding_on_failure(self) -> Iterator[None]:
         """A MemoryError, a Ctrl-C or a bug can strike in mid-update, and leave the replica half changed."""
-        if self._process != os.getpid():  # a forked child lacks the thread that trains it, and so its last updates
-            self._process, self.replica = os.getpid(), Replica(self.store.settings)
         try:
             yield
         except StreamRecsError:
@@ -97,14 +106,13 @@ class Sync:
         return not head.commit
 
     def _load(self, head: Head) -> None:
-        for _ in range(10):  # a new snapshot may take the place of the one being read
+        for _ in range(LOAD_ATTEMPTS):
             self.session.adopt_settings()
             replica = Replica(self.store.settings)
-            with suppress(Conflict):
-                if head.snapshot:
-                    replica.restore(journal.read_snapshot(self.session, head))
-                if replica.follow(self.session, head):
-                    self.replica = replica
-                    return
+            if head.snapshot and (snapshot := snapshots.read(self.session, head)):
+                replica.restore(snapshot)
+            if replica.registry.commit == head.snapshot and replica.follow(self.session, head):
+                self.replica = replica
+                return
             head = current_head(self.session)
         raise journal.damaged(self.store)

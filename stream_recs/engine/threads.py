@@ -7,28 +7,28 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
-Share = TypeVar("Share")
+Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 
 def background(count: int, name: str) -> ThreadPoolExecutor:
-    """They give way to whatever else the machine runs, such as a Redis that is answering lookups."""
-    return ThreadPoolExecutor(count, name, initializer=_give_way)
+    """Threads of low priority, so that a Redis on the same machine goes on answering lookups promptly."""
+    return ThreadPoolExecutor(count, name, initializer=_lower_priority)
 
 
 @contextmanager
-def ahead(work: Callable[[Share], Result], shares: Sequence[Share]) -> Iterator[Iterator[Result]]:
-    """The result for each share. If there are several, other threads work on them while the first are used."""
-    if len(shares) == 1:
-        yield map(work, shares)
+def ahead(work: Callable[[Part], Result], parts: Sequence[Part]) -> Iterator[Iterator[Result]]:
+    """The result for each part. If there are several, other threads work on them while the first are used."""
+    if len(parts) == 1:
+        yield map(work, parts)
         return
     threads = background(2, "ahead")
     try:
-        yield threads.map(work, shares)
+        yield threads.map(work, parts)
     finally:
         threads.shutdown(cancel_futures=True)  # and wait, since the models may not learn while they are read
 
 
-def _give_way() -> None:
+def _lower_priority() -> None:
     if sys.platform == "linux":  # elsewhere a priority belongs to the whole process
         os.nice(10)

@@ -2,24 +2,30 @@
 
 import numpy as np
 
-from stream_recs.engine.entry import Entry
-from stream_recs.engine.interactions import as_touches
+from stream_recs.engine.interactions import as_records
 from stream_recs.engine.replica import Replica
-from stream_recs.models import profiles
-from stream_recs.models.arrays import TOUCH
+from stream_recs.models import co_ratings, profiles
+from stream_recs.models.compaction import compacted
+from stream_recs.models.records import INTERACTION
 from stream_recs.settings import Settings
 from stream_recs.store import encoding
 
 
 def warm_up(settings: Settings) -> None:
-    replica = Replica(settings)
-    clicks = as_touches(["click"] * 2, [0, 1], [None] * 2, [1.0, 2.0], replica.weights)
-    folded = profiles.fold(*encoding.joined([b""], TOUCH), clicks, np.zeros(2, np.int64), replica.scale)
-    run = folded.trail.tobytes(), folded.steps.tobytes()
-    replica.accept(Entry("", "", 2, 0, names=["a", "b"], runs=[run]))
-    replica.train()
-    replica.models.set_users(np.arange(2), np.ones(2), 1)
-    replica.blend_lists(folded.touches, folded.starts)
-    replica.models.neighbour_lists(np.arange(2), 1, True)
-    replica.models.factor_scores(replica.trail_of(folded.touches), with_popularity=False)
-    replica.models.retire(np.arange(2), np.arange(2))
+    replica, items = Replica(settings), np.arange(2)
+    before = encoding.joined([b""], INTERACTION)
+    ratings = as_records(items, ["rating"] * 2, [settings.rating_max] * 2, [1.0, 2.0], replica.kinds)
+    updated = profiles.update(*before, ratings, np.zeros(2, np.int64), replica.scale)
+    profiles.unchanged(before[0], before[0])
+
+    terms = co_ratings.changes(*before, updated.profiles, updated.starts).terms
+    compacted(items, np.zeros((7, 0), np.int64), terms, np.argsort(terms["item"]), np.ones(2, bool), cap=1)
+
+    models, examples = replica.models, updated.examples
+    examples.flags.writeable = False  # as they are when they come from the journal
+    models.add_items(2, items)
+    models.learn(updated.sequences, examples, 1)
+    replica.blend_lists(updated.profiles, updated.starts)
+    models.neighbour_lists(items, 1, with_ratings=True)
+    models.factor_scores(updated.sequences, with_popularity=False)
+    models.release(items)

@@ -9,7 +9,7 @@ from stream_recs.evaluate import plots
 from stream_recs.evaluate.findings import Findings, Weights
 from stream_recs.evaluate.plots import Scale
 from stream_recs.evaluate.replay import DAILY
-from stream_recs.families import families
+from stream_recs.models.signals import families
 
 ABOUT = {
     "blend": "The default, which tunes itself",
@@ -48,7 +48,7 @@ def page(findings: Findings) -> str:
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     span = findings.last - findings.first
-    grouped = families(next(iter(findings.weights.values())).signals)
+    grouped = families()
     return environment.get_template("page.html").render(
         found=findings,
         about=ABOUT,

@@ -16,7 +16,7 @@ from stream_recs.settings import Settings, Topic
 class Kind(NamedTuple):
     """A kind whose model is an `Event` is an interaction, and changes its user's profile as the last fields say.
 
-    Any other is an instruction, which `engine/commit.py` carries out.
+    Any other is an instruction, which `engine/pending.py` carries out.
     """
 
     model: type[BaseEvent]

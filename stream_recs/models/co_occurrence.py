@@ -143,7 +143,7 @@ def _clear(slot: Any) -> None:
 
 @part
 def discount(users: Any) -> Any:
-    """1/√(users + 3). A count is multiplied by it for both its items, or best-sellers would be everyone's neighbours."""
+    """1/√(users + 3). Without it for both items of a count, best-sellers would be everyone's neighbours."""
     return F32(1) / np.sqrt(F32(users) + F32(3))
 
 

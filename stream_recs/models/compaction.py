@@ -136,7 +136,10 @@ def _write_capped(sums: Array, order: Array, support: Array, cap: int, table: Ar
 
     Of pairs with equal support the newest items stay, so that they can gain more.
     """
-    least, too_high = 0, 1 << 31 if len(order) > cap else 1
+    too_high = 1
+    while _count_from(support, too_high) >= cap:
+        too_high *= 2
+    least = too_high // 2
     while too_high - least > 1:  # bisect for the highest support that `cap` pairs reach
         middle = (least + too_high) // 2
         least, too_high = (middle, too_high) if _count_from(support, middle) >= cap else (least, middle)

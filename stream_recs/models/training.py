@@ -23,7 +23,14 @@ _audience_of = part(audiences.audience_of)
 
 @kernel
 def learn(
-    state: State, blend: Blend, sequences: Array, examples: Array, commit: int, rows: int, scratch: Scratch, sample: Sample
+    state: State,
+    blend: Blend,
+    sequences: Array,
+    examples: Array,
+    commit: int,
+    rows: int,
+    scratch: Scratch,
+    sample: Sample,
 ) -> int:
     """Learn examples until the co-occurrence pool runs low, and return how many. `rows` is the number in use."""
     for done in range(len(examples)):

@@ -8,10 +8,11 @@ import numpy as np
 
 from stream_recs.engine import named_models, neighbourhood
 from stream_recs.engine.neighbourhood import Neighbours
-from stream_recs.models.arrays import BOUGHT, DISLIKED, NO_RATING, RATING_UNIT, Array
+from stream_recs.models.flags import BOUGHT, DISLIKED
+from stream_recs.models.records import NO_RATING, RATING_UNIT
 from stream_recs.serving.lookups import Scored
 from stream_recs.serving.results import Interaction, Similarity, SimilarUser
-from stream_recs.store import catalogue, encoding, people
+from stream_recs.store import catalogue, encoding, profiles
 from stream_recs.store.connection import Store
 
 if TYPE_CHECKING:
@@ -26,14 +27,14 @@ class Queries:
 
     def user_list(self, user: str, model: str, clicks: Sequence[str] = ()) -> bytes:
         with self.store.explained():
-            touches = people.profile(self.store, user)
+            profile = profiles.read_one(self.store, user)
             if clicks:
                 with self._replica() as replica:
-                    touches = replica.after_clicks(touches, clicks)
+                    profile = replica.after_clicks(profile, clicks)
             if model not in named_models.LEARNED_MODELS:
-                return named_models.rated_list(self.store, user, touches, model)
+                return named_models.rated_list(self.store, user, profile, model)
             with self._replica() as replica:
-                return named_models.learned_list(replica, touches[touches["item"] < len(replica.registry.names)], model)
+                return named_models.learned_list(replica, profile[profile["item"] < len(replica.registry.names)], model)
 
     def neighbours(self, item: str, metric: str) -> list[Scored]:
         best = self._all_neighbours(item, metric).best(MAX_NEIGHBOURS)
@@ -59,22 +60,22 @@ class Queries:
 
     def similar_users(self, user: str, n: int, metric: str) -> list[SimilarUser]:
         with self.store.explained():
-            best = neighbourhood.of_user(self.store, user, people.profile(self.store, user), metric).best(n)
+            best = neighbourhood.of_user(self.store, user, profiles.read_one(self.store, user), metric).best(n)
         rows = zip(*(column.tolist() for column in best), strict=True)
         return [SimilarUser(other.decode(), score, support) for other, score, support in rows]
 
     def history(self, user: str) -> list[Interaction]:
         with self.store.explained():
-            touches: Array = people.profile(self.store, user)[::-1]
-            cards = self.store.fields(self.store.keys.cards, encoding.codes(touches["item"]))
+            profile = profiles.read_one(self.store, user)[::-1]
+            named = catalogue.ids_and_titles(self.store, profile["item"].tolist())
         return [
             Interaction(
-                *encoding.read_card(card),
+                *item,
                 ts=ts,
                 rating=None if rating == NO_RATING else rating / RATING_UNIT,
                 bought=bool(flags & BOUGHT),
                 disliked=bool(flags & DISLIKED),
             )
-            for card, (ts, rating, flags) in zip(cards, touches[["ts", "rating", "flags"]].tolist(), strict=True)
-            if card
+            for item, (ts, rating, flags) in zip(named, profile[["ts", "rating", "flags"]].tolist(), strict=True)
+            if item
         ]

@@ -1,34 +1,38 @@
-"""What lookups know of items: codes, cards, boosts, users, and the shelves that deep filters search."""
+"""What lookups know of items: their codes, metadata, boosts and numbers of users, and the indexes.
+
+An index is a sorted set of visible items, by recent popularity. There is one of all items and one for each tag.
+Lookups search them when a filter leaves too little of a cached list.
+"""
 
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
 from stream_recs.store import encoding
 from stream_recs.store.connection import Store
-from stream_recs.store.layout import UNTOUCHED
+from stream_recs.store.layout import Keys
+from stream_recs.store.list_format import NO_INTERACTIONS
 from stream_recs.store.transaction import Transaction
 
 
-class Listing(msgspec.Struct, array_like=True, gc=False):
-    """An item's catalogue entry. `set_at` holds the time of the event that set each field."""
+class Metadata(msgspec.Struct, array_like=True, gc=False):
+    """What the catalogue says of an item. It is stored by position, so a new field goes last."""
 
     title: str | None = None
     tags: list[str] | None = None
     hidden: bool | None = None
     expires: float | None = None
     boost: float | None = None
-    set_at: dict[str, float] = {}
+    set_at: dict[str, float] = {}  # for each field, the time of the event that set it
 
     @property
-    def boosted(self) -> bool:
+    def is_boosted(self) -> bool:
         return self.boost not in (None, 1)
 
     @property
-    def visible(self) -> bool:
+    def is_visible(self) -> bool:
         return not self.hidden and (self.expires is None or self.expires > time.time())
 
     def updated(self, fields: Mapping[str, Any], ts: float) -> Self:
@@ -36,72 +40,79 @@ class Listing(msgspec.Struct, array_like=True, gc=False):
         return msgspec.structs.replace(self, **newer, set_at=self.set_at | dict.fromkeys(newer, ts))
 
 
+class Item(NamedTuple):
+    number: int
+    name: str
+    stored: Metadata | None  # what Redis has of it before this commit
+
+
 def item_numbers(store: Store, names: Sequence[str]) -> list[int | None]:
     return [code and encoding.item_of(code) for code in store.fields(store.keys.codes, names)]
 
 
-def name_items(turn: Transaction, numbers: Mapping[str, int]) -> None:
-    codes = encoding.codes(list(numbers.values()))
-    turn.write_pairs("HSET", turn.keys.codes, zip(numbers, codes, strict=True))
-    turn.write_pairs("HSET", turn.keys.cards, zip(codes, map(encoding.card, numbers), strict=True))
+def ids_and_titles(store: Store, items: Sequence[int]) -> list[tuple[str, str | None] | None]:
+    """None for an item that has been removed."""
+    found = store.fields(store.keys.metadata, encoding.codes(items))
+    return [packed and encoding.id_and_title(packed) for packed in found]
 
 
-def count_users(turn: Transaction, items: Sequence[int], users: Sequence[int]) -> None:
+def add(transaction: Transaction, numbers: Mapping[str, int]) -> None:
+    keys, codes = transaction.keys, encoding.codes(list(numbers.values()))
+    transaction.write_pairs("HSET", keys.codes, zip(numbers, codes, strict=True))
+    transaction.write_pairs("HSET", keys.metadata, zip(codes, map(encoding.metadata, numbers), strict=True))
+
+
+def remove(transaction: Transaction, items: Sequence[Item]) -> None:
+    keys, codes = transaction.keys, encoding.codes([item.number for item in items])
+    transaction.write_all("HDEL", keys.codes, (item.name for item in items))
+    for command, key in (("HDEL", keys.metadata), ("HDEL", keys.boosts), ("ZREM", keys.popular)):
+        transaction.write_all(command, key, codes)
+    remove_from_indexes(transaction, {item.number: item.stored for item in items})
+
+
+def set_users(transaction: Transaction, items: Sequence[int], users: Sequence[int]) -> None:
     counts = list(zip(users, encoding.codes(items), strict=True))
-    turn.write_pairs("ZADD", turn.keys.popular, (pair for pair in counts if pair[0] > 0))
-    turn.write_all("ZREM", turn.keys.popular, (code for count, code in counts if count <= 0))
+    transaction.write_pairs("ZADD", transaction.keys.popular, (pair for pair in counts if pair[0] > 0))
+    transaction.write_all("ZREM", transaction.keys.popular, (code for count, code in counts if count <= 0))
 
 
-def list_items(turn: Transaction, changes: Sequence[tuple[int, str, Listing | None, Listing]]) -> None:
-    """Write changed entries, each given as its item's number and id, the old entry and the new."""
-    keys, now = turn.keys, time.time()
-    cards, boosts = {}, {}
-    added, removed = defaultdict[str, list[object]](list), defaultdict[str, list[object]](list)
-    for code, (_, name, old, new) in zip(encoding.codes([change[0] for change in changes]), changes, strict=True):
-        cards[code] = encoding.card(name, new.title, 0 if new.hidden else new.expires, new.tags or ())
-        boosts[code] = new.boost if new.boosted else None
-        shelves = _shelves(turn, new) if new.visible else set()
-        for key in shelves:
-            added[key].extend((UNTOUCHED + now, code))
-        for key in _shelves(turn, old) - shelves:
-            removed[key].append(code)
-    turn.write_pairs("HSET", keys.cards, cards.items())
-    turn.write_pairs("HSET", keys.boosts, (pair for pair in boosts.items() if pair[1] is not None))
-    turn.write_all("HDEL", keys.boosts, (code for code, boost in boosts.items() if boost is None))
-    for key, codes in removed.items():
-        turn.write("ZREM", key, *codes)
-    for key, pairs in added.items():
-        turn.write("ZADD", key, "NX", *pairs)
-    if any(new.tags for *_, new in changes):
-        turn.write("HSET", keys.now, "newest", now)
+def set_metadata(transaction: Transaction, changes: Sequence[tuple[Item, Metadata]]) -> None:
+    keys, now = transaction.keys, time.time()
+    packed, boosts, indexed, unindexed = {}, {}, list[tuple[Any, ...]](), list[tuple[Any, ...]]()
+    for code, (item, new) in zip(encoding.codes([item.number for item, _ in changes]), changes, strict=True):
+        packed[code] = encoding.metadata(item.name, new.title, 0 if new.hidden else new.expires, new.tags or ())
+        boosts[code] = new.boost if new.is_boosted else None
+        indexes = _indexes(keys, new) if new.is_visible else set()
+        indexed += [(key, NO_INTERACTIONS + now, code) for key in indexes]
+        unindexed += [(key, code) for key in _indexes(keys, item.stored) - indexes]
+    transaction.write_pairs("HSET", keys.metadata, packed.items())
+    transaction.write_pairs("HSET", keys.boosts, (pair for pair in boosts.items() if pair[1] is not None))
+    transaction.write_all("HDEL", keys.boosts, (code for code, boost in boosts.items() if boost is None))
+    transaction.write_by_key("ZREM", unindexed)
+    transaction.write_by_key("ZADD", indexed, "NX")
+    if any(new.tags for _, new in changes):
+        transaction.write("HSET", keys.now, "newest", now)
 
 
-def shelve(turn: Transaction, items: Iterable[tuple[bytes, float, Listing | None]]) -> None:
-    """Give items that have users their rank on each of their shelves."""
-    ranked = defaultdict[str, list[object]](list)
-    for code, rank, listing in items:
-        for key in _shelves(turn, listing) if listing is None or listing.visible else ():
-            ranked[key].extend((rank, code))
-    for key, pairs in ranked.items():
-        turn.write("ZADD", key, *pairs)
+def set_any_boosted(transaction: Transaction, any_boosted: bool) -> None:
+    """While no item has a boost, lookups need not ask for any."""
+    transaction.write("HSET", transaction.keys.now, "boosted", int(any_boosted))
 
 
-def unshelve(turn: Transaction, items: Mapping[int, Listing | None]) -> None:
-    removed = defaultdict[str, list[bytes]](list)
-    for code, listing in zip(encoding.codes(list(items)), items.values(), strict=True):
-        for key in _shelves(turn, listing):
-            removed[key].append(code)
-    for key, codes in removed.items():
-        turn.write("ZREM", key, *codes)
+def set_index_scores(transaction: Transaction, items: Iterable[tuple[bytes, float, Metadata | None]]) -> None:
+    """Each item is given as its code, its score and its metadata."""
+    keys = transaction.keys
+    visible = (item for item in items if item[2] is None or item[2].is_visible)
+    rows = ((key, score, code) for code, score, metadata in visible for key in _indexes(keys, metadata))
+    transaction.write_by_key("ZADD", rows)
 
 
-def retire(turn: Transaction, numbers: Mapping[str, int]) -> None:
-    """Remove every trace of items that are not in the catalogue."""
-    keys, codes = turn.keys, encoding.codes(list(numbers.values()))
-    turn.write_all("HDEL", keys.codes, numbers)
-    for command, key in (("HDEL", keys.cards), ("HDEL", keys.similar), ("ZREM", keys.popular), ("ZREM", keys.shelf)):
-        turn.write_all(command, key, codes)
+def remove_from_indexes(transaction: Transaction, items: Mapping[int, Metadata | None]) -> None:
+    coded = zip(encoding.codes(list(items)), items.values(), strict=True)
+    transaction.write_by_key("ZREM", ((key, code) for code, own in coded for key in _indexes(transaction.keys, own)))
 
 
-def _shelves(turn: Transaction, listing: Listing | None) -> set[str]:
-    return {turn.keys.shelf, *(turn.keys.tag + tag for tag in (listing and listing.tags) or ())}
+def _indexes(keys: Keys, metadata: Metadata | None) -> set[str]:
+    if metadata is None or not metadata.tags:
+        return {keys.index}
+    return {keys.index, *(keys.tag_index + tag for tag in metadata.tags)}

@@ -1,127 +1,142 @@
-"""Co-rating sums in Redis, and each item's latest raters.
+"""Co-rating sums in Redis: a row of sums for each item, and a log of the changes that the rows do not yet hold.
 
-One rating changes up to 200 items' rows. So a commit only logs its shares, and the log is folded into the rows later,
+One rating changes up to 200 items' rows. So a commit only logs its terms, and the log is compacted into the rows later,
 many commits at once. An item's sums are its row plus what the log holds for it, and are read that way.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+import math
+import struct
+from collections.abc import Iterator, Mapping, Sequence
 
 import cramjam
 import numpy as np
 
 from stream_recs.models import co_ratings as sums
-from stream_recs.models.arrays import RATING_UNIT, Array, ranges
-from stream_recs.settings import RATING_LIMIT
+from stream_recs.models.arrays import Array, ranges
+from stream_recs.models.co_ratings import KEY, XX, N, X
 from stream_recs.store.connection import Store
 from stream_recs.store.head import read_head
+from stream_recs.store.migrations import format_1
 from stream_recs.store.transaction import Transaction
 
-MAX_RATERS = 2000
 ROWS_PER_READ = 64
+RECORDS_PER_READ = 20
 
-# A rater's score is the second of the rating, then the rating itself in the low bits.
-_RATING_BITS, _RATING_OFFSET = 18, RATING_LIMIT * RATING_UNIT
-
-
-def log(turn: Transaction, changes: sums.RatingChanges, users: Sequence[str], item_users: Array) -> None:
-    """Record what a commit does to the sums and the raters. `item_users` is each changed item's number of users."""
-    if len(changes.shares):
-        turn.write("RPUSH", turn.keys.co_ratings_log, changes.shares.tobytes())
-        turn.head.logged_records += 1
-        turn.head.logged_pairs += int(changes.shares["partners"].sum())
-        turn.head.logged_bytes += changes.shares.nbytes
-
-    touches = changes.touches
-    added, removed = defaultdict[int, list[object]](list), defaultdict[int, list[object]](list)
-    scores = touches["rated_at"].astype(np.int64) << _RATING_BITS | touches["rating"] + _RATING_OFFSET
-    columns = touches["item"], changes.owners, scores, changes.standing
-    for item, owner, score, stands in zip(*(column.tolist() for column in columns), strict=True):
-        if stands:
-            added[item].extend((score, users[owner]))
-        else:
-            removed[item].append(users[owner])
-    for command, arguments_by_item in (("ZREM", removed), ("ZADD", added)):
-        for item, arguments in arguments_by_item.items():
-            turn.write(command, f"{turn.keys.raters}{item}", *arguments)
-    for item in np.unique(touches["item"][item_users > MAX_RATERS]).tolist():
-        turn.write("ZREMRANGEBYRANK", f"{turn.keys.raters}{item}", 0, -MAX_RATERS - 1)
-
-
-def raters(store: Store, items: Array) -> tuple[list[bytes], Array, Array]:
-    """The raters of each item end to end, their ratings, and how many each item has."""
-    replies = []
-    for start in range(0, len(items), ROWS_PER_READ):
-        pipeline = store.redis.pipeline(transaction=False)
-        for item in items[start : start + ROWS_PER_READ].tolist():
-            pipeline.execute_command("ZRANGE", f"{store.keys.raters}{item}", 0, -1, "WITHSCORES")
-        replies += pipeline.execute()
-    flat = [value for reply in replies for value in reply]
-    scores = np.array(list(map(float, flat[1::2]))).astype(np.int64)
-    counts = np.array([len(reply) // 2 for reply in replies], np.int64)
-    return flat[::2], (scores & (1 << _RATING_BITS) - 1) - _RATING_OFFSET, counts
+# A row is this header, and then its table under Zstandard. The header holds a 0, the width of the table's integers in
+# bytes, and the number of hundredths that its ratings are counted in: 50 for half stars.
+ROW_HEADER = struct.Struct("<xBI")
 
 
 class Log:
     """Records of the log, indexed by item."""
 
     def __init__(self, records: Sequence[bytes]) -> None:
-        self.shares = np.frombuffer(b"".join(records), sums.SHARE)
-        self.by_item = np.argsort(self.shares["item"].copy())
-        self.items = self.shares["item"][self.by_item]
+        self.terms = np.frombuffer(b"".join(records), sums.TERM)
+        self.by_item = np.argsort(self.terms["item"].copy())
+        self.items = self.terms["item"][self.by_item]
 
-    def added_to(self, items: Array, skipping: int = 0) -> Array:
-        """What the log adds to these items' sums, without its first `skipping` shares."""
+    def terms_of(self, items: Array) -> Array:
+        """The places of these items' terms."""
         starts = np.searchsorted(self.items, items)
-        chosen = self.by_item[ranges(starts, np.searchsorted(self.items, items, "right") - starts)]
-        return sums.sums_of_shares(self.shares, chosen[chosen >= skipping])
+        places: Array = self.by_item[ranges(starts, np.searchsorted(self.items, items, "right") - starts)]
+        return places
+
+    def sums_of(self, items: Array, skipping: int = 0) -> Array:
+        """What the log adds to these items' sums, without its first `skipping` terms."""
+        places = self.terms_of(items)
+        return sums.sums_of_terms(self.terms, places[places >= skipping])
+
+
+def append_to_log(transaction: Transaction, terms: Array) -> None:
+    if len(terms):
+        transaction.write("RPUSH", transaction.keys.co_ratings_log, terms.tobytes())
+        transaction.head.logged_records += 1
+        transaction.head.logged_pairs += int(terms["partners"].sum())
+        transaction.head.logged_bytes += terms.nbytes
+
+
+def trim_log(transaction: Transaction, records: int, terms: Array) -> None:
+    """Drop the log's first records, which hold these terms."""
+    transaction.write("LTRIM", transaction.keys.co_ratings_log, records, -1)
+    transaction.head.logged_records -= records
+    transaction.head.logged_pairs -= int(terms["partners"].sum())
+    transaction.head.logged_bytes -= terms.nbytes
 
 
 def read_log(store: Store, records: int) -> list[bytes]:
-    key = store.keys.co_ratings_log
-    return [record for k in range(0, records, 20) for record in store.redis.lrange(key, k, min(k + 20, records) - 1)]
+    pages = (range(records)[first : first + RECORDS_PER_READ] for first in range(0, records, RECORDS_PER_READ))
+    return [record for page in pages for record in store.redis.lrange(store.keys.co_ratings_log, page[0], page[-1])]
 
 
 def read(store: Store, items: Array) -> Iterator[Array]:
     """The current sums of these distinct items, as one table for each few of them."""
-    keys, log, read_at = store.keys, Log([]), None
+    keys, log, compactions = store.keys, Log([]), None
     records: list[bytes] = []
-    for start in range(0, len(items), ROWS_PER_READ):
-        some = items[start : start + ROWS_PER_READ]
+    for first in range(0, len(items), ROWS_PER_READ):
+        some = items[first : first + ROWS_PER_READ]
         while True:
             fields, rows = store.redis.pipeline().hgetall(keys.head).hmget(keys.co_ratings, some.tolist()).execute()
             head = read_head(fields)
-            if head.folds == read_at and head.folding <= len(records):
+            if head.compactions == compactions and head.compacting <= len(records):
                 break
-            # The log read next belongs to these rows only if no fold has ended by the time they are read again.
-            records, read_at = read_log(store, head.logged_records), head.folds
+            # The log belongs with the rows only if no compaction has ended by the time that they are read again.
+            records, compactions = read_log(store, head.logged_records), head.compactions
             log = Log(records)
-        folded = sum(map(len, records[: head.folding])) // sums.SHARE.itemsize
-        done = some < head.folded_below
-        yield sums.add_up(unpack(some, rows), log.added_to(some[done], folded), log.added_to(some[~done]))
+        compacted_terms = sum(map(len, records[: head.compacting])) // sums.TERM.itemsize
+        is_done = some < head.compacted_below
+        yield sums.add_up(unpack(some, rows), log.sums_of(some[is_done], compacted_terms), log.sums_of(some[~is_done]))
 
 
-def pack(row: Array) -> bytes:
-    """One item's sums in 32 bits where they fit, compressed. The first byte is the width."""
-    width = 4 if np.abs(row[sums.XX :]).max() < 2**31 else 8
-    narrow = row.astype(f"<i{width}")
-    narrow[sums.KEY] = np.diff(row[sums.KEY] & 0xFFFFFFFF, prepend=0)
-    narrow[sums.XX :] *= row[sums.N] > 1  # most pairs share one rating, and then its products need not be kept
-    return bytes([width]) + bytes(cramjam.lz4.compress_block(narrow.tobytes()))
+def read_rows(store: Store, items: Array) -> list[bytes | None]:
+    return store.fields(store.keys.co_ratings, items.tolist())
 
 
-def unpack(items: Array, rows: Sequence[bytes | None]) -> Array:
-    tables = [np.empty((7, 0), np.int64)]
-    for item, row in zip(items.tolist(), rows, strict=True):
-        if row:
-            table = (
-                np.frombuffer(bytes(cramjam.lz4.decompress_block(row[1:])), f"<i{row[0]}")
-                .reshape(7, -1)
-                .astype(np.int64)
-            )
-            table[sums.KEY] = item << 32 | table[sums.KEY].cumsum()
-            tables.append(table)
-    table = np.concatenate(tables, axis=1)
-    x, y = table[sums.X : sums.XX] * (table[sums.N] == 1)
-    table[sums.XX :] += x * x, y * y, x * y
+def write_rows(transaction: Transaction, rows: Mapping[int, bytes]) -> None:
+    """An empty row is deleted."""
+    transaction.write_pairs("HSET", transaction.keys.co_ratings, (pair for pair in rows.items() if pair[1]))
+    transaction.write_all("HDEL", transaction.keys.co_ratings, (item for item, row in rows.items() if not row))
+
+
+def common_unit(rows: Sequence[bytes | None], unit: int) -> int:
+    """The largest number of hundredths that divides `unit` and every rating in these rows."""
+    return math.gcd(unit, *(_unit_of(row) for row in rows if row))
+
+
+def pack(table: Array, starts: Array, unit: int) -> list[bytes]:
+    """A row for each run of a table, whose keys are the other items and whose ratings are counted in `unit`."""
+    table = table[:, : starts[-1]]
+    largest = max(table[: sums.XY].max(initial=0), -table[X:XX].min(initial=0))  # Σxy is within Σx² or Σy²
+    width = next(width for width in (2, 4, 8) if largest < 1 << 8 * width - 1)
+    narrow, firsts = table.astype(f"<i{width}"), starts[:-1][np.diff(starts) > 0]
+    narrow[KEY, 1:] -= narrow[KEY, :-1].copy()  # gaps compress better than numbers
+    narrow[KEY, firsts] = table[KEY, firsts]
+    narrow[XX:] *= narrow[N] > 1  # most pairs share one rating, and then its products need not be kept
+    header, runs = ROW_HEADER.pack(width, unit), np.split(narrow, starts[1:-1], axis=1)
+    return [header + bytes(cramjam.zstd.compress(run.tobytes(), 1)) if run.size else b"" for run in runs]
+
+
+def unpack(items: Array, rows: Sequence[bytes | None], unit: int = 1) -> Array:
+    """One table of these items' rows, with the ratings counted in `unit`."""
+    stored = [(item, _integers(row), _unit_of(row)) for item, row in zip(items.tolist(), rows, strict=True) if row]
+    table, start = np.empty((7, sum(len(integers) for _, integers, _ in stored) // 7), np.int64), 0
+    for item, integers, own_unit in stored:
+        run = table[:, start : (start := start + len(integers) // 7)]
+        run[:] = integers.reshape(7, -1)
+        run[KEY] = item << 32 | run[KEY].cumsum()
+        if own_unit != unit:
+            run[X:XX] *= own_unit // unit
+            run[XX:] *= (own_unit // unit) ** 2
+    x, y = table[X:XX] * (table[N] == 1)
+    table[XX:] += x * x, y * y, x * y
     return table
+
+
+def _integers(row: bytes) -> Array:
+    if row[0] in format_1.ROW_WIDTHS:
+        return format_1.co_rating_row(row)
+    width, _ = ROW_HEADER.unpack_from(row)
+    return np.frombuffer(bytes(cramjam.zstd.decompress(row[ROW_HEADER.size :])), f"<i{width}")
+
+
+def _unit_of(row: bytes) -> int:
+    return 1 if row[0] in format_1.ROW_WIDTHS else ROW_HEADER.unpack_from(row)[1]

@@ -4,16 +4,13 @@ import json
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from importlib.resources import files
 from typing import Any
 
 import redis
 
 from stream_recs.errors import Incompatible, StreamRecsError
-from stream_recs.models.audiences import REGULAR_FROM as REGULAR
-from stream_recs.models.audiences import VISIT_GAP as VISIT
 from stream_recs.settings import Settings
-from stream_recs.store import layout, refusals, server
+from stream_recs.store import layout, library, refusals, server
 from stream_recs.store.address import Address
 
 log = logging.getLogger(__name__)
@@ -62,10 +59,13 @@ class Store:
     def adopt_settings(self) -> bool:
         """Take on the settings that the namespace was built with, and say whether it has any yet."""
         stored_format, shaping = self.redis.hmget(self.keys.now, "format", "settings")
-        if stored_format not in (None, b"%d" % layout.FORMAT):
+        namespace = f"namespace {self.settings.namespace!r}"
+        if stored_format == layout.UNFINISHED_RESTORE.encode():
+            raise Incompatible(f"{namespace} is stored in format {stored_format.decode()}: wait, or run it again")
+        if stored_format and int(stored_format) > layout.FORMAT:
             raise Incompatible(
-                f"namespace {self.settings.namespace!r} is stored in format {stored_format.decode()}, and this "
-                f"release reads format {layout.FORMAT}: upgrade stream-recs, or use another namespace"
+                f"{namespace} is stored in format {stored_format.decode()}, and this release reads formats up to "
+                f"{layout.FORMAT}: upgrade stream-recs, or use another namespace"
             )
         if shaping:
             self.settings = self.settings.adopt(json.loads(shaping))
@@ -84,14 +84,14 @@ class Store:
     def install_lookups(self) -> bool:
         """Load the Lua library unless the server has it, or a newer one, and say whether it had to."""
         try:
-            if self.redis.fcall_ro("recs_version", 0) >= layout.VERSION:
+            if self.redis.fcall_ro("recs_version", 0) >= library.VERSION:
                 return False
         except redis.ResponseError as error:
             if "unknown command" in str(error):
                 raise Incompatible(f"Redis at {self.address} has no functions: {server.HOW_TO_GET_ONE}") from None
             if "not found" not in str(error):
                 raise
-        self.redis.function_load(_library(), replace=True)
+        self.redis.function_load(library.source(), replace=True)
         return True
 
     def lookup(self, function: str, *arguments: str | bytes | int) -> bytes:
@@ -116,13 +116,3 @@ def _fake_client() -> redis.Redis:
     import fakeredis
 
     return fakeredis.FakeRedis(server=fakeredis.FakeServer(), protocol=2)
-
-
-def _library() -> str:
-    header = (
-        "#!lua name=stream_recs\n"
-        f"local FORMAT, VERSION = '{layout.FORMAT}', {layout.VERSION}\n"
-        f"local VISIT, REGULAR, NEW_FOR, UNTOUCHED = {VISIT}, {REGULAR}, {layout.NEW_FOR}, {layout.UNTOUCHED}\n"
-    )
-    sources = sorted((files(__package__) / "lua").iterdir(), key=lambda source: source.name)
-    return header + "\n".join(source.read_text(encoding="utf-8") for source in sources)

@@ -38,8 +38,8 @@ class DeadLetter:
     truncated: bool
 
 
-def add(turn: Transaction, rejects: Sequence[Reject]) -> None:
-    turn.head.rejected += len(rejects)
+def add(transaction: Transaction, rejects: Sequence[Reject]) -> None:
+    transaction.head.rejected += len(rejects)
     for _, reason, origin, payload in rejects[-MAX_PER_COMMIT:]:
         fields = (
             "reason",
@@ -51,11 +51,11 @@ def add(turn: Transaction, rejects: Sequence[Reject]) -> None:
             "size",
             len(payload),
         )
-        turn.write("XADD", turn.keys.dead_letters, "MAXLEN", KEPT, "*", *fields)
+        transaction.write("XADD", transaction.keys.dead_letters, "MAXLEN", KEPT, "*", *fields)
 
 
-def remove(turn: Transaction, ids: Collection[str]) -> None:
-    turn.write_all("XDEL", turn.keys.dead_letters, ids)
+def remove(transaction: Transaction, ids: Collection[str]) -> None:
+    transaction.write_all("XDEL", transaction.keys.dead_letters, ids)
 
 
 def latest(store: Store, n: int) -> list[DeadLetter]:
@@ -81,6 +81,11 @@ def naming(users: Collection[str]) -> Callable[[bytes], bool]:
         return bool(mentions.find_matches_as_indexes(payload)) if named is None else any(u in users for u in named)
 
     return names_one
+
+
+def that_name(store: Store, users: Collection[str]) -> list[DeadLetter]:
+    names_one = naming(users)
+    return [letter for letter in latest_first(store) if names_one(letter.payload)]
 
 
 def latest_first(store: Store) -> Iterator[DeadLetter]:

@@ -1,22 +1,22 @@
-"""Packs lists for Lua to read.
-
-Numbers are big-endian 7-bit digits. An item is known by a 4-byte code, and only a code's first byte has its top bit
-set, so Lua can find an item in any list with a plain search.
-"""
+"""Packs lists and items' metadata for Lua to read, in the layout of list_format.py."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from stream_recs.models.arrays import BOUGHT, DISLIKED, Array, last_seen, ranges, starts_of
+from stream_recs.models.arrays import Array, ranges, starts_of
+from stream_recs.models.flags import BOUGHT, DISLIKED
+from stream_recs.models.records import last_seen
+from stream_recs.store import list_format
+from stream_recs.store.list_format import CODE, LOG_ZERO, PER_NAT
 
-CODE = 4
+RECENT_SEEN = 128  # items in the list of a user whose profile is split. It covers the recent part, and every `because`
 
 
 def codes(items: Sequence[int] | Array) -> list[bytes]:
-    return _code_digits(np.asarray(items, np.int64)).view(f"V{CODE}").ravel().tolist()  # type: ignore[no-any-return]
+    return _codes(np.asarray(items, np.int64)).view(f"V{CODE}").tolist()  # type: ignore[no-any-return]
 
 
 def item_of(code: bytes) -> int:
@@ -27,60 +27,74 @@ def item_of(code: bytes) -> int:
     return code[0] & 127 | code[1] << 7 | code[2] << 14 | code[3] << 21
 
 
-def card(item: str, title: str | None = None, goes: float | None = None, tags: Sequence[str] = ()) -> str:
-    """What a reply says of an item, and what the rules ask of it. JSON text never holds a tab."""
+def metadata(item: str, title: str | None = None, hidden_from: float | None = None, tags: Sequence[str] = ()) -> str:
+    """What a reply says of an item and then, after tabs, what the rules ask of it. JSON text never holds a tab."""
     name = json.dumps(item, ensure_ascii=False)
-    if title is None and goes is None and not tags:
+    if title is None and hidden_from is None and not tags:
         return name
     titled = "" if title is None else f',"title":{json.dumps(title, ensure_ascii=False)}'
-    return f"{name}{titled}\t{'' if goes is None else goes}\t{json.dumps(list(tags), ensure_ascii=False)}"
+    return f"{name}{titled}\t{'' if hidden_from is None else hidden_from}\t{json.dumps(list(tags), ensure_ascii=False)}"
 
 
-def read_card(card: bytes) -> tuple[str, str | None]:
-    """An item's id and title."""
-    fields = json.loads(b'{"item":%b}' % card.partition(b"\t")[0])
+def id_and_title(packed_metadata: bytes) -> tuple[str, str | None]:
+    fields = json.loads(b'{"item":%b}' % packed_metadata.partition(b"\t")[0])
     return fields["item"], fields.get("title")
 
 
 def hot_list(items: Array, priors: Array) -> bytes:
-    return _entries(items, (_log_score(priors), 2)).tobytes()
+    return _entries(items, list_format.HOT_FIELDS, prior=_log_score(priors)).tobytes()
+
+
+def read_hot_list(packed: bytes) -> tuple[Array, Array]:
+    """Its items' codes as integers, and their priors."""
+    entries = np.frombuffer(packed, [("code", "<u4"), ("high", "u1"), ("low", "u1")])
+    return entries["code"], (entries["high"] * 128.0 + entries["low"] - LOG_ZERO) / PER_NAT
 
 
 def vector_digits(vectors: Array) -> Array:
-    digits: Array = (vectors * 24 + 64.5).clip(0, 127).astype(np.uint8)
+    digits: Array = (vectors * list_format.VECTOR_UNIT + (list_format.VECTOR_ZERO + 0.5)).clip(0, 127).astype(np.uint8)
     return digits
 
 
 def blend_entries(picks: Array) -> Array:
     scores, bonuses = _log_score(picks["score"]), _log_score(picks["bonus"])
-    return _entries(picks["item"], (scores, 2), (bonuses, 2), (picks["because"], 1))
+    return _entries(picks["item"], list_format.BLEND_FIELDS, score=scores, bonus=bonuses, because=picks["because"])
 
 
 def plain_entries(items: Array, scores: Array, extra: Array) -> Array:
-    """`extra` is a pick's place in its user's history, counted from the latest, or a neighbour's support."""
-    millionths = np.rint(scores.astype(float).clip(-2000, 30_000) * 1e6).astype(np.int64) + 2 * 10**9
-    return _entries(items, (millionths, 5), (np.minimum(extra, 2**21 - 1), 3))
+    """`extra` is the place of a pick's reason in its user's history, counted from the latest, or a pair's support."""
+    stored = np.rint(scores.astype(float).clip(-2000, 30_000) * list_format.PLAIN_UNIT).astype(np.int64)
+    fields = list_format.PLAIN_FIELDS
+    return _entries(items, fields, score=stored + list_format.PLAIN_ZERO, extra=np.minimum(extra, 2**21 - 1))
 
 
-def user_lists(touches: Array, starts: Array, entries: Array, lengths: Array, vectors: Array) -> list[bytes]:
-    """Each user's cached value: a header, their vector, what they have touched, latest first, and their entries.
+def seen_entries(interactions: Array, chosen: Array | slice) -> Array:
+    flags = interactions["flags"][chosen] & (BOUGHT | DISLIKED)
+    return _entries(interactions["item"][chosen], list_format.SEEN_FIELDS, flags=flags)
 
-    `lengths[user]` is how many entries are for a visit and how many, after those, for a return.
-    """
-    sizes = np.diff(starts)
-    latest_first = np.repeat(starts[:-1] + starts[1:] - 1, sizes) - ranges(starts[:-1], sizes)
-    seen = _entries(touches["item"][latest_first], (touches["flags"][latest_first] & (BOUGHT | DISLIKED), 1))
-    times = last_seen(touches, starts).astype(np.int64)
-    headers, factors = np.empty((len(sizes), 10 + vectors.shape[1]), np.uint8), np.array(vectors.shape[1])
-    _digits(headers, 0, (times, 5), (sizes, 2), (lengths[:, 0], 2), (factors, 1))
-    headers[:, 10:] = vector_digits(vectors)
+
+def user_lists(
+    profiles: Array, starts: Array, entries: Array, lengths: Array, vectors: Array, is_split: Array | bool = False
+) -> list[bytes]:
+    """Each user's cached list. `lengths[user]` is how many entries are for this visit and how many for a return."""
+    sizes = np.where(is_split, np.minimum(np.diff(starts), RECENT_SEEN), np.diff(starts))
+    seen = seen_entries(profiles, -ranges(1 - starts[1:], sizes))  # backwards from the end of each profile
+    headers = np.empty((len(sizes), list_format.LIST_HEADER + vectors.shape[1]), np.uint8)
+    values = {
+        "last_seen": last_seen(profiles, starts).astype(np.int64),
+        "seen": sizes + is_split * list_format.HAS_OLDER_SEEN,
+        "visit_entries": lengths[:, 0],
+        "factors": np.array(vectors.shape[1]),
+    }
+    _write_digits(headers, list_format.HEADER_FIELDS, values)
+    headers[:, list_format.LIST_HEADER :] = vector_digits(vectors)
     parts = split(headers, np.ones_like(sizes)), split(seen, sizes), split(entries, lengths.sum(axis=1))
     return list(map(b"".join, zip(*parts, strict=True)))
 
 
 def split(rows: Array, lengths: Array) -> list[bytes]:
     """The bytes of each run of a ragged array."""
-    whole, width = rows.tobytes(), rows.itemsize * int(np.prod(rows.shape[1:]))
+    whole, width = rows.tobytes(), rows.itemsize * (rows.shape[1] if rows.ndim > 1 else 1)
     return [whole[start:stop] for start, stop in pairwise((starts_of(lengths) * width).tolist())]
 
 
@@ -90,24 +104,26 @@ def joined(runs: Sequence[bytes], dtype: np.dtype[np.void]) -> tuple[Array, Arra
 
 
 def _log_score(scores: Array) -> Array:
-    return ((scores + 48) * 256 + 0.5).clip(0, 2**14 - 1).astype(np.int16)  # type: ignore[no-any-return]
+    stored: Array = (scores * PER_NAT + (LOG_ZERO + 0.5)).clip(0, 2**14 - 1).astype(np.int16)
+    return stored
 
 
-def _code_digits(items: Array) -> Array:
+def _codes(items: Array) -> Array:
     # The lowest digit goes first, since a search is fastest where the first byte varies most.
     packed = items & 127 | 128 | (items << 1) & 0x7F00 | (items << 2) & 0x7F0000 | (items << 3) & 0x7F000000
-    return packed.astype("<u4").view(np.uint8).reshape(-1, CODE)
+    return packed.astype("<u4")
 
 
-def _entries(items: Array, *fields: tuple[Array, int]) -> Array:
-    rows = np.empty((len(items), CODE + sum(width for _, width in fields)), np.uint8)
-    rows[:, :CODE].view("<u4")[:] = _code_digits(np.ascontiguousarray(items)).view("<u4")
-    return _digits(rows, CODE, *fields)
-
-
-def _digits(rows: Array, column: int, *fields: tuple[Array, int]) -> Array:
-    for values, width in fields:
-        for place in reversed(range(width)):
-            rows[:, column] = values >> 7 * place & 127
-            column += 1
+def _entries(items: Array, fields: Mapping[str, int], **values: Array) -> Array:
+    rows = np.empty((len(items), CODE + sum(fields.values())), np.uint8)
+    rows[:, :CODE].view("<u4")[:, 0] = _codes(np.ascontiguousarray(items))
+    _write_digits(rows[:, CODE:], fields, values)
     return rows
+
+
+def _write_digits(rows: Array, fields: Mapping[str, int], values: Mapping[str, Array]) -> None:
+    column = 0
+    for name, digits in fields.items():
+        for place in reversed(range(digits)):
+            rows[:, column] = values[name] >> 7 * place & 127
+            column += 1

@@ -6,31 +6,52 @@ import msgspec
 
 from stream_recs.store.connection import Store
 
+# The fields whose names in Redis differ from those here.
+_STORED_NAMES = {
+    "token": "entry",
+    "compactions": "folds",
+    "compacting": "folding",
+    "compacted_below": "folded_below",
+}
+FORMAT_1_TOKEN = "token"
 
-class Head(msgspec.Struct):
+
+class Head(msgspec.Struct, rename=_STORED_NAMES):
+    format: int = 1  # that the last writer stored
     commit: int = 0  # the number of the last journal entry,
     token: str = ""  # and its random name, since a Redis that lost its last second gives numbers out again
     receipt: str = ""  # of the last commit, with or without a journal entry
     events: int = 0
     rejected: int = 0
+
     snapshot: int = 0  # the commit that the snapshot was taken at
+    snapshot_format: int = 1
     snapshot_bytes: int = 0
-    journal_bytes: int = 0  # since then
+    journal_bytes: int = 0  # since the snapshot
     fingerprint: str = ""  # of one writer's copy of the item models, for the others to compare with theirs
-    trending: int = 0  # the commit that the lists of what is popular now reflect
+
+    trending: int = 0  # the commit that the hot lists reflect
     similar: int = 0  # the same for the cached neighbours,
-    similar_begun: int = 0  # and the latest commit from which any has been written
-    co_rated: int = 0  # pairs in the stored rows of sums
+    similar_begun: int = 0  # and the latest commit from which any of them have been written
+
+    co_rated: int = 0  # pairs in the stored rows of co-rating sums
     logged_records: int = 0  # what the log of co-ratings holds for them
     logged_pairs: int = 0
     logged_bytes: int = 0
-    folds: int = 0  # how often it has been folded into them
-    folding: int = 0  # how many of its records are being folded in,
-    folded_below: int = 0  # and the first item whose row still lacks them
+    compactions: int = 0  # how often the log has been compacted into the rows
+    compacting: int = 0  # how many of its records are being compacted now,
+    compacted_below: int = 0  # and the first item whose row still lacks them
 
 
 def read_head(fields: Mapping[bytes, bytes]) -> Head:
-    return msgspec.convert({name.decode(): value.decode() for name, value in fields.items()}, Head, strict=False)
+    named = {name.decode(): value.decode() for name, value in fields.items()}
+    head = msgspec.convert(named, Head, strict=False)
+    head.token = named.get(FORMAT_1_TOKEN, head.token)
+    return head
+
+
+def changed_fields(before: Head, after: Head) -> set[tuple[str, int | str]]:
+    return msgspec.to_builtins(after).items() - msgspec.to_builtins(before).items()  # type: ignore[no-any-return]
 
 
 def current_head(store: Store) -> Head:

@@ -1,22 +1,43 @@
-"""The item models in Redis: a snapshot, and a journal of the commits since."""
+"""The journal: for each commit since the snapshot, all that the item models need to know of it, and no user's id."""
 
-import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-import cramjam
+import msgspec
+import numpy as np
 
 from stream_recs.errors import Incompatible
+from stream_recs.store.catalogue import Metadata
 from stream_recs.store.connection import Store
 from stream_recs.store.head import Head
-from stream_recs.store.transaction import Conflict, Transaction
+from stream_recs.store.transaction import Transaction
 
-CHUNK = 1 << 20
-LEASE = 60
-OVERLAP = 32  # entries kept from before a snapshot, so that a writer a little behind need not load it
+READ_BYTES = 1 << 20  # about this much is asked for at once
+
+# An item that the commit concerns, with its new number of users.
+# It `is_active` if it had an interaction, and `is_lasting` if that was a rating, purchase or dislike.
+ITEM_CHANGE = np.dtype([("item", "<i4"), ("users", "<i4"), ("is_active", "?"), ("is_lasting", "?")])
+
+# The fields whose names in Redis differ from those here.
+_STORED_NAMES = {"training": "runs", "metadata": "listings", "removed": "gone"}
 
 
-class UploadLost(Exception):
-    """Part of a snapshot was evicted, or expired, before it could be installed."""
+class JournalEntry(msgspec.Struct, omit_defaults=True, gc=False, rename=_STORED_NAMES):
+    parent: str  # the token of the commit before
+    token: str
+    clock: float
+    age: float
+    names: list[str] = []  # of new items, which take the next numbers
+    items: bytes = b""  # ITEM_CHANGE
+    training: list[tuple[bytes, bytes]] = []  # arrays of SEQUENCE, each with its array of EXAMPLE
+    metadata: dict[int, Metadata] = {}
+    event_ids: bytes = b""  # 64-bit hashes
+    idle: list[int] = []  # items that lose their rows in the models
+    removed: list[int] = []  # those of them that lose everything: deleted, or idle and not in the catalogue
+    deleted_at: dict[str, float] = {}
+    pearson: tuple[bytes, bytes] | None = None  # items, and their rows of PEARSON_NEIGHBOUR
+
+
+_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(JournalEntry).decode
 
 
 def damaged(store: Store) -> Incompatible:
@@ -25,69 +46,18 @@ def damaged(store: Store) -> Incompatible:
     )
 
 
-def append(turn: Transaction, entry: bytes) -> None:
-    head, key = turn.head, turn.keys.journal
-    head.commit, head.token, head.journal_bytes = head.commit + 1, turn.token, head.journal_bytes + len(entry)
-    turn.require(("XRANGE", key, f"{head.commit}-0", "+", "COUNT", 1), [], otherwise=damaged(turn.store))
-    turn.write("XADD", key, f"{head.commit}-0", "entry", entry)
+def append(transaction: Transaction, entry: JournalEntry) -> None:
+    head, key, packed = transaction.head, transaction.keys.journal, _encode(entry)
+    head.commit, head.token, head.journal_bytes = head.commit + 1, entry.token, head.journal_bytes + len(packed)
+    transaction.require(("XRANGE", key, f"{head.commit}-0", "+", "COUNT", 1), [], otherwise=damaged(transaction.store))
+    transaction.write("XADD", key, f"{head.commit}-0", "entry", packed)
 
 
-def entries(store: Store, after: int, head: Head) -> Iterator[bytes]:
-    """Those after commit `after`, up to the head's. A read asks for about a chunk's worth."""
-    count = min(max(CHUNK * (head.commit - head.snapshot) // (head.journal_bytes + 1), 4), 256)
+def entries(store: Store, after: int, head: Head) -> Iterator[JournalEntry]:
+    """Those after commit `after`, up to the head's."""
+    count = min(max(READ_BYTES * (head.commit - head.snapshot) // (head.journal_bytes + 1), 4), 256)
     while after < head.commit and (
         page := store.redis.xrange(store.keys.journal, f"{after + 1}-0", f"{head.commit}-0", count)
     ):
-        yield from (fields[b"entry"] for _, fields in page)
+        yield from (_decode(fields[b"entry"]) for _, fields in page)
         after = int(page[-1][0].partition(b"-")[0])
-
-
-def read_snapshot(store: Store, head: Head) -> bytearray:
-    snapshot = bytearray()
-    for k in range(store.redis.llen(store.keys.snapshot)):
-        chunk, taken_at = (
-            store.redis.pipeline().lindex(store.keys.snapshot, k).hget(store.keys.head, "snapshot").execute()
-        )
-        if int(taken_at or 0) != head.snapshot:
-            raise Conflict
-        snapshot += cramjam.lz4.decompress_block(chunk)
-    if len(snapshot) != head.snapshot_bytes:
-        raise Conflict
-    return snapshot
-
-
-def chunks(snapshot: Iterable[memoryview]) -> list[memoryview]:
-    return [piece[start : start + CHUNK] for piece in snapshot for start in range(0, len(piece), CHUNK)]
-
-
-def compressed(chunk: memoryview) -> tuple[bytes, int]:
-    return bytes(cramjam.lz4.compress_block(chunk)), len(chunk)
-
-
-class Upload:
-    """A snapshot on its way up, in pieces that do not hold up lookups. If its writer dies, it expires."""
-
-    def __init__(self, store: Store) -> None:
-        self.store, self.key, self.chunks, self.size = store, f"{store.keys.snapshot}:{secrets.token_hex(8)}", 0, 0
-        self.leased = bool(store.redis.set(store.keys.snapshot_lease, self.key, nx=True, ex=LEASE))
-
-    def send(self, chunks: Iterable[tuple[bytes, int]]) -> None:
-        for chunk, size in chunks:
-            self.store.redis.pipeline().rpush(self.key, chunk).expire(self.key, LEASE).execute()
-            self.chunks, self.size = self.chunks + 1, self.size + size
-
-    def install(self, turn: Transaction, commit: int, journal_bytes: int) -> None:
-        """Make it the namespace's snapshot. It was taken at `commit`, when the journal had `journal_bytes`."""
-        keys, head = turn.keys, turn.head
-        if commit > head.snapshot:
-            # The upload has a time to live, so a Redis that is short of memory may evict it at any moment.
-            turn.require(("LLEN", self.key), self.chunks, otherwise=UploadLost())
-            head.snapshot, head.snapshot_bytes = commit, self.size
-            head.journal_bytes = max(head.journal_bytes - journal_bytes, 0)
-            turn.write("UNLINK", keys.snapshot)
-            turn.write("RENAME", self.key, keys.snapshot)
-            turn.write("PERSIST", keys.snapshot)
-            turn.write("XTRIM", keys.journal, "MINID", f"{max(commit - OVERLAP, 0)}-0")
-        else:
-            turn.write("UNLINK", self.key)
-        turn.write("UNLINK", keys.snapshot_lease)

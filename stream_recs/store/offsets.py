@@ -1,10 +1,7 @@
-"""How far each source has been learned, and which users are still owed a list."""
+"""How far each source has been learned."""
 
-import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
-
-import msgspec
 
 from stream_recs.errors import OffsetsMoved
 from stream_recs.store.connection import Store
@@ -29,27 +26,12 @@ def stored_offsets(store: Store, sources: Iterable[str] | None = None) -> dict[s
         }
 
 
-def advance(turn: Transaction, spans: Mapping[str, Span]) -> None:
-    """Move the sources past these spans, provided that each stands at its span's start."""
-    stored = stored_offsets(turn.store, spans)
+def check(store: Store, spans: Mapping[str, Span]) -> None:
+    """Raise unless each source stands at the start of its span."""
+    stored = stored_offsets(store, spans)
     if any(stored.get(source) != span.start for source, span in spans.items()):
         raise OffsetsMoved(stored)
-    turn.write_pairs("HSET", turn.keys.offsets, ((source, span.stop) for source, span in spans.items()))
 
 
-def owe(turn: Transaction, users: list[str]) -> str:
-    """Note that these users need new lists, so that another writer makes them if this one dies."""
-    note = f"{time.time():.3f} {turn.token}"
-    turn.write("HSET", turn.keys.owed, note, msgspec.msgpack.encode(users))
-    return note
-
-
-def settle(turn: Transaction, notes: Collection[str]) -> None:
-    turn.write_all("HDEL", turn.keys.owed, notes)
-
-
-def abandoned(store: Store, own: Collection[str], older_than: float) -> dict[str, list[str]]:
-    """The users on other writers' old notes."""
-    notes = [note for note in map(bytes.decode, store.redis.hkeys(store.keys.owed)) if note not in own]
-    old = [note for note in notes if abs(time.time() - float(note.split()[0])) >= older_than][:50]
-    return {note: msgspec.msgpack.decode(users) for note in old if (users := store.redis.hget(store.keys.owed, note))}
+def advance(transaction: Transaction, spans: Mapping[str, Span]) -> None:
+    transaction.write_pairs("HSET", transaction.keys.offsets, ((source, span.stop) for source, span in spans.items()))

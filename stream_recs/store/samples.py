@@ -10,5 +10,6 @@ def sample_users(store: Store, n: int) -> list[str]:
     with store.explained(), store.redis.pipeline(transaction=False) as pipeline:
         drawn = store.redis.hrandfield(store.keys.profiles, n * DRAWS_PER_SAMPLE)
         for user in drawn:
-            pipeline.hstrlen(store.keys.profiles, user)
-        return [user.decode() for _, user in sorted(zip(pipeline.execute(), drawn, strict=True), reverse=True)[:n]]
+            pipeline.hstrlen(store.keys.older_profiles, user).hstrlen(store.keys.profiles, user)
+        sizes = pipeline.execute()
+        return [user.decode() for *_, user in sorted(zip(sizes[::2], sizes[1::2], drawn, strict=True))[::-1][:n]]

@@ -31,12 +31,14 @@ def read(store: Store, users: Sequence[str], namespaces: Collection[str]) -> dic
     return times
 
 
-def write(turn: Transaction, forgotten_at: Mapping[str, float], erased_until: Mapping[str, float]) -> None:
+def write(transaction: Transaction, forgotten_at: Mapping[str, float], erased_until: Mapping[str, float]) -> None:
     """A `forget` also erases events that are dated after it. `erased_until` keeps those out of copies."""
-    keys, namespace = turn.keys, turn.store.settings.namespace
-    turn.write_pairs("HSET", keys.forgotten, ((hashed(user, namespace), ts) for user, ts in forgotten_at.items()))
+    keys, namespace = transaction.keys, transaction.store.settings.namespace
+    transaction.write_pairs(
+        "HSET", keys.forgotten, ((hashed(user, namespace), ts) for user, ts in forgotten_at.items())
+    )
     for user, ts in erased_until.items():
-        turn.write("ZADD", keys.erased_until, "GT", ts, hashed(user, namespace))
+        transaction.write("ZADD", keys.erased_until, "GT", ts, hashed(user, namespace))
 
 
 def pages(store: Store, namespace: str) -> Iterator[dict[bytes, float]]:
@@ -49,9 +51,9 @@ def pages(store: Store, namespace: str) -> Iterator[dict[bytes, float]]:
             yield {name: max(float(page[name]), until or 0) for name, until in zip(page, erased_until, strict=True)}
 
 
-def inherit(turn: Transaction, page: Mapping[bytes, float], namespaces: Collection[str]) -> None:
+def inherit(transaction: Transaction, page: Mapping[bytes, float], namespaces: Collection[str]) -> None:
     """Take over a page of tombstones, which were made under the names of these namespaces."""
-    stored = turn.store.fields(turn.keys.forgotten, list(page))
+    stored = transaction.store.fields(transaction.keys.forgotten, list(page))
     later = ((name, max(ts, float(own or 0))) for (name, ts), own in zip(page.items(), stored, strict=True))
-    turn.write_pairs("HSET", turn.keys.forgotten, later)
-    turn.write_all("SADD", turn.keys.ancestors, namespaces)
+    transaction.write_pairs("HSET", transaction.keys.forgotten, later)
+    transaction.write_all("SADD", transaction.keys.ancestors, namespaces)

@@ -1,24 +1,22 @@
-"""A writer's turn: it reads, queues its writes, and they land whole or not at all.
+"""A transaction: a writer takes its turn, reads, and queues its writes, which then land whole or not at all.
 
-Taking turns only saves wasted work. What makes a turn safe is the namespace's head, which every commit changes: the
-writes are sent only if the head is still the one that the turn began with, and WATCH keeps that true until they run.
+Taking turns only saves wasted work. What makes a transaction safe is the namespace's head, which every commit changes:
+the writes are sent only if the head is still the one that it began with, and WATCH keeps that true until they run.
 
 Redis has no rollback. If one command of a transaction fails, it still runs the others. So each way in which one could
 fail is ruled out beforehand, under the same WATCH: a key of another type here, and anything else by `require`.
 """
 
-import json
 import secrets
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from typing import Any, Self
 
-import msgspec
 import redis
 
 from stream_recs.errors import Incompatible
-from stream_recs.store.head import Head, read_head
-from stream_recs.store.layout import FORMAT
+from stream_recs.store.head import Head, changed_fields, read_head
 from stream_recs.store.packing import pack
 from stream_recs.store.refusals import foreign_key
 from stream_recs.store.session import Session
@@ -26,7 +24,7 @@ from stream_recs.store.session import Session
 RECEIPTS = 20_000
 MAX_WATCHED = 100  # keys beside the fixed ones, since WATCH takes time in the square of their number
 
-# The commands that a turn may write, and the type that each needs its key to have.
+# The commands that a transaction may write, and the type that each needs its key to have.
 KEY_TYPES = {
     **dict.fromkeys(("HSET", "HDEL"), "hash"),
     **dict.fromkeys(("ZADD", "ZREM", "ZREMRANGEBYRANK"), "zset"),
@@ -48,11 +46,11 @@ end
 Command = tuple[Any, ...]
 
 
-class Conflict(Exception):
-    """What a writer has worked out no longer fits what Redis holds. Nothing was written, and it may start again."""
+class TryAgain(Exception):
+    """Nothing was written, and the writer should start its work again from what Redis holds now."""
 
 
-class Overtaken(Conflict):
+class Overtaken(TryAgain):
     """Another writer took the turn, or wrote, before this one had finished."""
 
 
@@ -94,14 +92,17 @@ class Transaction:
     def write_pairs(self, command: str, key: str, pairs: Iterable[tuple[Any, Any]]) -> None:
         self.write_all(command, key, chain.from_iterable(pairs))
 
-    def require(self, read: Command, reply: object, otherwise: Exception) -> None:
-        """Write nothing unless this command, which reads a key that the turn writes, gives this reply."""
-        self._requirements.append((read, reply, otherwise))
+    def write_by_key(self, command: str, rows: Iterable[tuple[Any, ...]], *options: str) -> None:
+        """One command for each key. Each row is a key and some arguments for it."""
+        arguments = defaultdict[str, list[Any]](list)
+        for row in rows:
+            arguments[row[0]] += row[1:]
+        for key, own in arguments.items():
+            self.write(command, key, *options, *own)
 
-    def save_settings(self) -> None:
-        settings = self.store.settings
-        fields = {"format": FORMAT, "model": settings.model, "similarity": settings.similarity}
-        self.write_pairs("HSET", self.keys.now, (fields | {"settings": json.dumps(settings.shaping())}).items())
+    def require(self, read: Command, reply: object, otherwise: Exception) -> None:
+        """Write nothing unless this command, which reads a key that the transaction writes, gives this reply."""
+        self._requirements.append((read, reply, otherwise))
 
     def leave_receipt(self) -> None:
         self.head.receipt = self.token
@@ -112,8 +113,7 @@ class Transaction:
         return self.store.redis.lpos(self.keys.receipts, token) is not None
 
     def finish(self) -> None:
-        before, after = msgspec.structs.asdict(self._head_before), msgspec.structs.asdict(self.head)
-        self.write_pairs("HSET", self.keys.head, after.items() - before.items())
+        self.write_pairs("HSET", self.keys.head, changed_fields(self._head_before, self.head))
         with self.store.connection() as connection:
             self._begin_transaction(connection)
             *_, results = _unless_refused(_exchange(connection, [*self._writes, *self._passing_on(), ("EXEC",)]))

@@ -13,7 +13,7 @@ from stream_recs.errors import Unavailable
 from stream_recs.store.connection import Store
 from stream_recs.store.refusals import Disconnected
 from stream_recs.store.session import Session
-from stream_recs.store.transaction import Conflict, Overtaken, Transaction, open_queue
+from stream_recs.store.transaction import Overtaken, Transaction, TryAgain, open_queue
 
 # All in seconds. A turn is leased, so that a writer that dies in its turn holds up the others only for so long.
 SHORTEST_LEASE, LONGEST_LEASE = 1.0, 60.0
@@ -50,23 +50,23 @@ class Writer:
         return self._session
 
     def commit(self, prepare: Callable[[Transaction], Result], wait_for_replicas: bool = True) -> Result:
-        """Write exactly once what `prepare` queues on a turn. Of its several runs, return the one that landed."""
+        """Write exactly once what `prepare` queues. It may be called several times: return the result that landed."""
         in_doubt: dict[str, Result] = {}  # by token, the runs that Redis may have applied
 
         def attempt() -> Result:
-            with self.turn() as turn:
-                landed = next(filter(turn.has_receipt, in_doubt), None)  # then only the reply was lost
+            with self.turn() as transaction:
+                landed = next(filter(transaction.has_receipt, in_doubt), None)  # then only the reply was lost
                 if landed is None:
-                    in_doubt[turn.token] = prepare(turn)
-                    turn.leave_receipt()
+                    in_doubt[transaction.token] = prepare(transaction)
+                    transaction.leave_receipt()
                     try:
-                        turn.finish()
-                    except Conflict:
-                        del in_doubt[turn.token]
+                        transaction.finish()
+                    except TryAgain:
+                        del in_doubt[transaction.token]
                         raise
             if wait_for_replicas:
-                turn.store.wait_for_replicas()
-            return in_doubt[landed or turn.token]
+                transaction.store.wait_for_replicas()
+            return in_doubt[landed or transaction.token]
 
         return self.persist(attempt, in_doubt)
 
@@ -84,7 +84,7 @@ class Writer:
                     return attempt()
             except Overtaken:
                 self.setbacks.retries += 1
-            except Conflict:
+            except TryAgain:
                 continue
             except Disconnected as error:
                 broken, broke_at = self._session, broke_at or time.monotonic()
@@ -103,10 +103,10 @@ class Writer:
 
     @contextmanager
     def turn(self) -> Iterator[Transaction]:
-        """A turn that is not finished is given up."""
-        turn, taken_at = self._take_turn(), time.monotonic()
+        """Wait for the turn to write, and begin a transaction. One that is not finished is given up."""
+        transaction, taken_at = self._take_turn(), time.monotonic()
         try:
-            yield turn
+            yield transaction
         except Overtaken:
             self.setbacks.conflicts += 1
             took = time.monotonic() - taken_at
@@ -114,9 +114,9 @@ class Writer:
             raise
         finally:
             self._adjust_lease(time.monotonic() - taken_at)
-            if not turn.is_over:
+            if not transaction.is_over:
                 with suppress(redis.RedisError):
-                    turn.give_up()
+                    transaction.give_up()
 
     def check_server(self) -> None:
         """Once for each session, since a new primary may be set up differently."""
@@ -148,10 +148,10 @@ class Writer:
             open_queue(self.session)
             self._has_queued = True
         for wait in WAITS:
-            if turn := Transaction.take(self.session, wait, self._lease):
-                return turn
+            if transaction := Transaction.take(self.session, wait, self._lease):
+                return transaction
         log.warning("waited %d seconds for the turn to write to Redis at %s", sum(WAITS), self.store.address)
-        raise Conflict
+        raise TryAgain
 
     def _adjust_lease(self, took: float) -> None:
         """A slow writer asks for more and more time, until no other overtakes it. A quick one slowly gives it back."""

@@ -133,7 +133,7 @@ def test_a_run_ends_only_when_every_list_is_readable(recs):
         redis.hincrby(keys.head, mark, -1)
         assert not finish.reached()
         redis.hincrby(keys.head, mark, 1)
-    redis.hset(keys.owed, "a note", "")
+    redis.hset(keys.stale_lists, "a note", "")
     assert not finish.reached()
 
 

@@ -7,7 +7,8 @@ from click.testing import CliRunner
 from bench import generated, signals
 from stream_recs import Recommender
 from stream_recs.engine.replica import Replica
-from stream_recs.models.blend import SIGNALS, untrained
+from stream_recs.models.blend import untrained
+from stream_recs.models.signals import NAMES
 from stream_recs.settings import Settings
 
 
@@ -17,12 +18,12 @@ def log(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def questions(log):
+def cases(log):
     return signals.record(log.path, Settings(), 100)
 
 
-def trained(replica, questions):
-    signals.gains(replica, signals.by_blend, questions)
+def trained(replica, cases):
+    signals.gains(replica, signals.by_blend, cases)
     return replica.models
 
 
@@ -34,21 +35,21 @@ def test_an_unchanged_replica_ends_as_the_recommender_does(log, monkeypatch):
 
 
 @pytest.mark.parametrize("group", signals.GROUPS)
-def test_a_group_stays_off_while_the_rest_learn(group, questions):
-    weights = trained(signals.without(Settings(), signals.GROUPS[group]), questions).blend.weights
-    off = np.isin(SIGNALS, signals.GROUPS[group])
+def test_a_group_stays_off_while_the_rest_learn(group, cases):
+    weights = trained(signals.without(Settings(), signals.GROUPS[group]), cases).blend.weights
+    off = np.isin(NAMES, signals.GROUPS[group])
     assert off.any()
     assert not weights[:, off].any()
     assert (weights != untrained().weights)[:, ~off].any()
 
 
-def test_first_weights_never_move(questions):
-    assert (trained(signals.with_first_weights(Settings()), questions).blend.weights == untrained().weights).all()
+def test_first_weights_never_move(cases):
+    assert (trained(signals.with_first_weights(Settings()), cases).blend.weights == untrained().weights).all()
 
 
-def test_each_choice_of_negatives_gives_other_factors(questions):
+def test_each_choice_of_negatives_gives_other_factors(cases):
     replicas = [replica for _, replica, _ in signals.factor_variants(Settings())]
-    assert len({trained(replica, questions).state.factors.vectors.tobytes() for replica in replicas}) == 4
+    assert len({trained(replica, cases).state.factors.vectors.tobytes() for replica in replicas}) == 4
 
 
 def test_only_a_clear_difference_is_bold():

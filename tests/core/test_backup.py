@@ -21,7 +21,7 @@ import redis
 from stream_recs import BadInput, Incompatible, Recommender, Unavailable
 from stream_recs.settings import read_settings
 from stream_recs.shop import Shop
-from stream_recs.store import heartbeats, journal, layout
+from stream_recs.store import heartbeats, layout
 from stream_recs.store.backup import file, values
 from stream_recs.store.backup.dump import dump
 from stream_recs.store.backup.restore import restore
@@ -50,7 +50,7 @@ def source(redis_url, namespace, monkeypatch):
     shop = Shop()
     with Recommender(redis_url, namespace=namespace) as recs:
         with monkeypatch.context() as patch:
-            patch.setattr("stream_recs.engine.upkeep.SNAPSHOT_AFTER_COMMITS", 0)
+            patch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_COMMITS", 0)
             recs.learn([*shop.catalogue(), *shop.events(1500, end=START)])
         recs.learn([click("guest", "a"), merge("guest", "account", 1), click("gone", "a"), forget("gone", 5), {}])
         commit(recs, 0)
@@ -174,7 +174,7 @@ def test_large_values_are_read_a_few_at_a_time(source, path):
 def test_what_is_transient_and_what_is_another_namespaces_is_left_out(source, path, target):
     before = state(source)
     heartbeats.beat(source.store, "worker")
-    journal.Upload(source.store).send([(b"chunk", 5)])
+    snapshots.Upload(source.store).send([(b"chunk", 5)])
     assert len(state(source)) == len(before) + 3
     source.store.redis.set(f"{source.settings.namespace}2:key", "")
     dump(source.store, path)

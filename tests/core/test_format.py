@@ -49,7 +49,7 @@ def save():
     rated = [event for event in events if "rating" in event]
     users, items = [event["user"] for event in rated[:20]], [event["item"] for event in rated[:20]]
     with Recommender(namespace="n") as recs:
-        with patch("stream_recs.engine.upkeep.SNAPSHOT_AFTER_COMMITS", 0):
+        with patch("stream_recs.engine.maintenance.SNAPSHOT_AFTER_COMMITS", 0):
             recs.learn([*shop.catalogue(), *events[:1000]])
         recs.learn([*events[1000:], click("guest", items[1]), merge("guest", "account"), forget(users[-1]), {}])
         redis = recs.store.redis

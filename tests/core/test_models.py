@@ -60,7 +60,7 @@ def test_a_list_is_the_same_cached_or_asked_for(open_recs, model):
     caching, other = open_recs(model=model), open_recs(model="popular" if model == "blend" else "blend")
     for recs in (caching, other):
         recs.learn(HISTORY)
-        recs.learn([click("a0", "a-0", 999, "view")])  # folding the ratings has since changed the models
+        recs.learn([click("a0", "a-0", 999, "view")])  # compacting the ratings has since changed the models
     assert caching.recommend("a0") == other.recommend("a0", model=model)
 
 

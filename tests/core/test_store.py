@@ -7,7 +7,7 @@ import pytest
 import redis
 
 from stream_recs import BadInput, Incompatible, Recommender, Unavailable
-from stream_recs.store import layout
+from stream_recs.store import library
 from stream_recs.store.durable import durable_server
 from stream_recs.store.server import find_server, free_port, throwaway_server
 
@@ -105,9 +105,9 @@ def test_an_unknown_format_is_refused(redis_url, namespace):
 
 
 def test_only_a_newer_library_replaces_the_functions(own_server, monkeypatch):
-    (url, client), ours = own_server, layout.VERSION
+    (url, client), ours = own_server, library.VERSION
     for version, installed in ((ours, ours), (ours + 1, ours + 1), (ours, ours + 1)):
-        monkeypatch.setattr(layout, "VERSION", version)
+        monkeypatch.setattr(library, "VERSION", version)
         Recommender(url).close()
         assert client.fcall_ro("recs_version", 0) == installed
 

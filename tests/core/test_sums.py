@@ -49,11 +49,11 @@ def commit(engine, events):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_any_mix_in_any_batching_by_any_writer(recs, seed, monkeypatch):
-    # Each refresh now folds one row, so most commits and reads fall in the middle of a fold.
-    monkeypatch.setattr("stream_recs.engine.folding.PAIRS_PER_STEP", 1)
-    monkeypatch.setattr("stream_recs.engine.upkeep.FOLD_SLICE", 0)
+    # Each refresh now compacts one row, so most commits and reads fall in the middle of a compaction.
+    monkeypatch.setattr("stream_recs.engine.compaction.PAIRS_PER_STEP", 1)
+    monkeypatch.setattr("stream_recs.engine.maintenance.COMPACTION_SLICE", 0)
     dice, expected, engines = random.Random(seed), Reference(), [Engine(recs.store) for _ in range(3)]
-    events, mid_fold = list(any_mix(dice, 500)), 0
+    events, mid_compaction = list(any_mix(dice, 500)), 0
     while events:
         size = dice.choice([1, 1, 2, 5, 20, 60])
         batch, events = events[:size], events[size:]
@@ -62,13 +62,13 @@ def test_any_mix_in_any_batching_by_any_writer(recs, seed, monkeypatch):
             expected.learn(event)
         for _ in range(dice.randrange(3)):
             dice.choice(engines).refresh()
-        mid_fold += current_head(recs.store).folding > 0
+        mid_compaction += current_head(recs.store).compacting > 0
         assert stored_sums(recs, ITEMS) == expected.sums()
         assert scores(recs.popular()) == expected.users_of_items()
 
     while engines[0].refresh():
         pass
-    assert mid_fold
+    assert mid_compaction
     assert current_head(recs.store).logged_records == 0
     assert stored_sums(recs, ITEMS) == expected.sums()
 

@@ -110,7 +110,7 @@ def test_redis_levels_off_as_visitors_and_items_come_and_go(open_recs, days_at_a
 
 
 def test_the_models_level_off_and_new_items_inherit_nothing_from_retired_ones(open_recs, monkeypatch):
-    monkeypatch.setattr("stream_recs.engine.upkeep.SNAPSHOT_AFTER_COMMITS", 7)
+    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_COMMITS", 7)
     recs, dice, sizes = open_recs(retention_days=3), random.Random(0), []
     recs.learn([click("buyer", "staple", 0, "purchase"), click("buyer", "0.0")])
     for day in range(40):
@@ -123,6 +123,6 @@ def test_the_models_level_off_and_new_items_inherit_nothing_from_retired_ones(op
         assert len(recs.similar("staple", 500, "co-occurrence")) <= 3 * 5
         assert {item.partition(".")[0] for item in ids(recs.trending())} <= {str(day), "staple"}
         with recs.engine.replica() as replica:
-            sizes.append(sum(map(len, replica.snapshot())))
+            sizes.append(sum(array.nbytes for array in replica.snapshot().arrays.values()))
     assert {entry.because for entry in recs.recommend("buyer", 200, "blend")} <= {"staple", None}
     assert max(sizes[30:]) < 1.2 * max(sizes[10:20])

@@ -3,7 +3,7 @@
 import pytest
 
 from stream_recs import Incompatible, Recommender, StreamRecsError
-from stream_recs.store import journal
+from stream_recs.store import snapshots
 from tests.kafka.proxies import Proxy
 from tests.kafka.servers import wait_until
 
@@ -79,8 +79,8 @@ def evict_uploads(server):
 
 
 def test_a_snapshot_that_is_evicted_on_its_way_in_replaces_nothing(server, monkeypatch):
-    monkeypatch.setattr("stream_recs.engine.upkeep.SNAPSHOT_AFTER_BYTES", -(10**9))
-    monkeypatch.setattr("stream_recs.store.journal.OVERLAP", 0)
+    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_BYTES", -(10**9))
+    monkeypatch.setattr("stream_recs.store.snapshots.OVERLAP", 0)
     with Proxy(server.port) as proxy, Recommender(proxy.url) as recs:
         recs.learn(two_camps())
         proxy.before_exec(":snapshot", lambda: evict_uploads(server))
@@ -94,9 +94,9 @@ def test_a_snapshot_that_is_evicted_on_its_way_in_replaces_nothing(server, monke
 def test_a_snapshot_that_never_fits_is_logged_and_holds_up_nothing(server, monkeypatch, caplog):
     with Recommender(server.url) as recs:
         recs.learn(two_camps())
-        monkeypatch.setattr("stream_recs.engine.upkeep.SNAPSHOT_AFTER_BYTES", -(10**9))
-        send = journal.Upload.send
-        monkeypatch.setattr(journal.Upload, "send", lambda *both: (send(*both), evict_uploads(server)))
+        monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_BYTES", -(10**9))
+        send = snapshots.Upload.send
+        monkeypatch.setattr(snapshots.Upload, "send", lambda *both: (send(*both), evict_uploads(server)))
         for item in "AB":
             assert recs.learn([click("v", item)]).accepted == 1
     assert caplog.text.count("evicted a snapshot") == 1

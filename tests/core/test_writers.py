@@ -30,9 +30,9 @@ def restart(recs):
 
 @pytest.mark.parametrize("snapshot_after", [3, 1000], ids=["from a snapshot", "from the journal"])
 def test_a_restart_changes_no_list(open_recs, monkeypatch, snapshot_after):
-    monkeypatch.setattr("stream_recs.engine.upkeep.SNAPSHOT_AFTER_COMMITS", snapshot_after)
-    monkeypatch.setattr("stream_recs.engine.upkeep.SNAPSHOT_AFTER_BYTES", snapshot_after * 20_000)
-    monkeypatch.setattr("stream_recs.store.journal.OVERLAP", 0)
+    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_COMMITS", snapshot_after)
+    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_BYTES", snapshot_after * 20_000)
+    monkeypatch.setattr("stream_recs.store.snapshots.OVERLAP", 0)
     shop, steady, restarted = Shop(), open_recs(retention_days=9), open_recs(retention_days=9)
     events = [event | {"id": k} for k, event in enumerate(shop.events(6000, end=START))]
     for k in range(12):
@@ -60,7 +60,7 @@ def test_a_restart_changes_no_list(open_recs, monkeypatch, snapshot_after):
 
 
 def test_a_forget_straight_after_a_restart_invents_no_neighbours(recs, monkeypatch):
-    monkeypatch.setattr("stream_recs.engine.upkeep.SNAPSHOT_AFTER_COMMITS", 0)
+    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_COMMITS", 0)
     recs.learn([*visit("stays", "CD"), click("g", "A"), click("u", "B"), merge("g", "u", 5)])
     restart(recs)
     recs.learn([forget("u", 10)])
@@ -69,8 +69,8 @@ def test_a_forget_straight_after_a_restart_invents_no_neighbours(recs, monkeypat
 
 
 def test_a_writer_that_fell_behind_the_journal_catches_up(recs, monkeypatch):
-    monkeypatch.setattr("stream_recs.engine.upkeep.SNAPSHOT_AFTER_COMMITS", 2)
-    monkeypatch.setattr("stream_recs.store.journal.OVERLAP", 0)
+    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_COMMITS", 2)
+    monkeypatch.setattr("stream_recs.store.snapshots.OVERLAP", 0)
     sleeper = Engine(recs.store)
     list(sleeper.learn([batch_of(sleeper, [click("first", "A")])]))
     for k in range(10):
@@ -82,7 +82,7 @@ def test_a_writer_that_fell_behind_the_journal_catches_up(recs, monkeypatch):
 
 @pytest.mark.parametrize("heir", ["new", "running"])
 def test_lists_that_a_dead_writer_owed_get_made(recs, heir, monkeypatch):
-    monkeypatch.setattr("stream_recs.engine.engine.ABANDONED_AFTER", 0)
+    monkeypatch.setattr("stream_recs.engine.refresh.ABANDONED_AFTER", 0)
     recs.learn(two_camps())
     dead = Engine(recs.store)
     dead.commit(batch_of(dead, [*visit("u", ["b-1", "Z"], 5000), *chart(["hit", *range(40)], 5000)]))

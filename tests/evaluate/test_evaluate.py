@@ -14,8 +14,8 @@ from stream_recs.cli import main
 from stream_recs.evaluate import measures
 from stream_recs.evaluate.protocol import DAY, plan_requests
 from stream_recs.evaluate.replay import DAILY, MODELS, RATING_MODELS, replay
-from stream_recs.families import families
 from stream_recs.ingest.files import Source
+from stream_recs.models.signals import families
 from stream_recs.settings import Settings
 
 T = 18_000 * DAY
@@ -76,7 +76,7 @@ def test_the_page_shows_the_same_and_fetches_nothing(judged, need):
         assert page.locator(".plot [data-model=blend] .curve").bounding_box()["width"] > 500
         assert page.locator("section > .weights .curve").count() > 10
         series = found["weights"]["new, visiting"]["signals"]
-        total = sum(series[signal][-1] for signal in families(series)["Has the same users"])
+        total = sum(series[signal][-1] for signal in families()["Has the same users"])
         assert f"{total:z.2f}" in page.locator("section > .weights tr", has_text="Has the same users").inner_text()
 
 

@@ -6,7 +6,7 @@ import signal
 import sys
 
 from stream_recs.cli import main
-from stream_recs.engine import engine, upkeep
+from stream_recs.engine import engine, maintenance
 
 CALLS_SPARED = 2
 
@@ -36,7 +36,7 @@ def sabotage(how, when, step):
 
 if __name__ == "__main__":
     how, when, step, *command = sys.argv[1:]
-    if step.startswith("store.journal:Upload"):
-        upkeep.SNAPSHOT_AFTER_COMMITS = 5
+    if step.startswith("store.snapshots:Upload"):
+        maintenance.SNAPSHOT_AFTER_COMMITS = 5
     sabotage(signal.Signals[how], when, step)
     main(command)

@@ -137,7 +137,7 @@ class Stack:
         def settled():
             stats, store = self.recs.stats(), self.recs.store
             counted = stats.events >= events and stats.rejected >= rejected
-            return counted and not store.redis.hlen(store.keys.owed)
+            return counted and not store.redis.hlen(store.keys.stale_lists)
 
         wait_until(settled, f"{events} events are learned")
         stats = self.recs.stats()

@@ -22,15 +22,15 @@ DYING_WORKER = Path(__file__).with_name("dying_worker.py")
 
 STEPS_OF_THE_COMMIT = [
     ("before", "engine.engine:Engine.commit"),  # read and decoded
-    ("after", "store.offsets:advance"),  # holding the turn, with the offsets checked
+    ("after", "store.offsets:check"),  # holding the turn, with the offsets checked
     ("after", "store.journal:append"),  # with every write queued
     ("before", "engine.replica:Replica.accept"),  # Redis has applied it
-    ("after", "engine.publishing:user_lists"),  # its lists are made and not written
+    ("after", "engine.stale_lists:StaleLists.rank"),  # its lists are made and not written
 ]
 STEPS_OF_THE_UPKEEP = [
-    ("after", "engine.publishing:NeighbourLists.write"),
-    ("after", "engine.folding:Step.write"),
-    ("after", "store.journal:Upload.install"),
+    ("after", "engine.neighbour_lists:NeighbourLists.write"),
+    ("after", "engine.compaction:Compaction.write"),
+    ("after", "store.snapshots:Upload.install"),
 ]
 
 

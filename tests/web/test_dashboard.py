@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from stream_recs.families import FAMILIES
+from stream_recs.models.signals import families
 from stream_recs.store.head import current_head
 
 expect.set_options(timeout=30_000)
@@ -42,7 +42,7 @@ def test_it_asks_for_the_api_key_and_then_shows_the_figures(shop, page):
 
     learned = shop.recs.blend()["visiting"]
     expect(page.locator("#totals")).to_contain_text("5,000")
-    expect(page.locator("#weights .family th")).to_have_text(list(FAMILIES))  # so no signal lacks a family
+    expect(page.locator("#weights .family th")).to_have_text(list(families()))
     assert sorted(page.locator("#weights .signal th").all_text_contents()) == sorted(learned["weights"])
     family = page.locator("#weights tbody", has_text="Has the same users")
     expect(family.locator(".signal").first).to_be_hidden()

@@ -1,6 +1,6 @@
 """Whether the user's items lead to the candidate more than its popularity explains.
 
-    log(1 + the candidate's share of a neighbour sum / its smoothed share of all interactions)
+log(1 + the candidate's share of a neighbour sum / its smoothed share of all interactions)
 """
 
 import numpy as np

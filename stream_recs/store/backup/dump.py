@@ -37,37 +37,37 @@ def dump(store: Store, path: Path) -> Dumped:
 
 
 def _dump_in_turn(writer: Writer, output: IO[bytes]) -> Dumped:
-    with writer.turn() as turn:
+    with writer.turn() as transaction:
         began = time.monotonic()
         header = Header(
-            namespace=turn.store.settings.namespace,
-            format=_stored_format(turn.store),
+            namespace=transaction.store.settings.namespace,
+            format=_stored_format(transaction.store),
             release=version("stream-recs"),
             created=datetime.now(UTC).isoformat(timespec="seconds"),
-            commit=turn.head.commit,
-            events=turn.head.events,
+            commit=transaction.head.commit,
+            events=transaction.head.events,
         )
-        file.write(output, header, _pages(turn))
+        file.write(output, header, _pages(transaction))
         return Dumped(header, time.monotonic() - began)
 
 
-def _pages(turn: Transaction) -> Iterator[values.Page]:
-    renew_at = _renew(turn)
-    for keys in values.scan_keys(turn.store):
-        for page in values.read_pages(turn.store, keys):
+def _pages(transaction: Transaction) -> Iterator[values.Page]:
+    renew_at = _renew(transaction)
+    for keys in values.scan_keys(transaction.store):
+        for page in values.read_pages(transaction.store, keys):
             yield page
             if time.monotonic() >= renew_at:
-                renew_at = _renew(turn)
+                renew_at = _renew(transaction)
         if time.monotonic() >= renew_at:  # a scan may pass over other namespaces' keys for a long time
-            renew_at = _renew(turn)
-    _renew(turn)
+            renew_at = _renew(transaction)
+    _renew(transaction)
 
 
-def _renew(turn: Transaction) -> float:
+def _renew(transaction: Transaction) -> float:
     """Extend the lease on the turn, or raise if it has been lost. Returns when to do so next."""
-    if turn.store.redis.get(turn.keys.turn_holder) != turn.token.encode():
+    if transaction.store.redis.get(transaction.keys.turn_holder) != transaction.token.encode():
         raise Overtaken
-    turn.store.redis.expire(turn.keys.turn_holder, LEASE)
+    transaction.store.redis.expire(transaction.keys.turn_holder, LEASE)
     return time.monotonic() + RENEW_EVERY
 
 

@@ -20,10 +20,11 @@ from stream_recs.settings import Settings
 from stream_recs.store.backup import file, values
 from stream_recs.store.backup.file import Header
 from stream_recs.store.connection import Store
+from stream_recs.store.layout import UNFINISHED_RESTORE
 from stream_recs.store.offsets import stored_offsets
 from stream_recs.store.session import Session
 
-UNFINISHED = b"none (a restore has not finished)"  # stands for the format, which refusals quote
+UNFINISHED = UNFINISHED_RESTORE.encode()
 STAGED = b":restoring"  # ends the names under which the real `head` and `read:now` wait
 MAX_ROWS = 2000  # in one transaction, beside values.PAGE_BYTES
 

@@ -1,8 +1,5 @@
 -- Checks a lookup's arguments, and gathers what every lookup needs.
 
-local MAX_RESULTS, MAX_JSON_BYTES = 200, 300000
-local MAX_LENGTH = { exclude = 1000, tags = 64, all_tags = 64, not_tags = 64, items = 100 }
-
 local function refuse(reason)
   error('ERR stream-recs: ' .. reason, 0)
 end
@@ -15,7 +12,7 @@ local function decode(text, name)
   return ok and value
 end
 
-local function strings(value, name)
+local function strings(value, name, limit)
   local count = 0
   if type(value) == 'table' then
     for key, element in pairs(value) do
@@ -24,8 +21,8 @@ local function strings(value, name)
   end
   if type(value) ~= 'table' or count ~= #value then
     refuse(name .. ' must be a JSON array of strings')
-  elseif count > MAX_LENGTH[name] then
-    refuse(name .. ' may have at most ' .. MAX_LENGTH[name] .. ' elements')
+  elseif count > limit then
+    refuse(name .. ' may have at most ' .. limit .. ' elements')
   end
   return count > 0 and value or nil
 end
@@ -37,7 +34,16 @@ local function whole(value, name)
   return math.floor(value)
 end
 
-local OPTIONS = { exclude = strings, tags = strings, all_tags = strings, not_tags = strings, offset = whole }
+local function tags(value, name)
+  return strings(value, name, MAX_TAGS)
+end
+
+-- Each option's reader, which checks its JSON value and returns what the request is to hold under the option's name.
+local OPTIONS = { tags = tags, all_tags = tags, not_tags = tags, offset = whole }
+
+function OPTIONS.exclude(value, name)
+  return strings(value, name, MAX_EXCLUDED)
+end
 
 function OPTIONS.repeats(value)
   if value ~= true and value ~= false and value ~= 'unbought' then
@@ -50,6 +56,15 @@ function OPTIONS.user(value)
   return type(value) == 'string' and value or refuse('user must be a string')
 end
 
+local function option_names()
+  local names = {}
+  for name in pairs(OPTIONS) do
+    names[#names + 1] = name
+  end
+  table.sort(names)
+  return table.concat(names, ', ')
+end
+
 local function read_options(request, text)
   local options = decode(text, 'options')
   if type(options) ~= 'table' or not text:find('^%s*{') then
@@ -58,7 +73,7 @@ local function read_options(request, text)
   for name, value in pairs(options) do
     if not OPTIONS[name] then
       refuse('unknown option ' .. cjson.encode(name:sub(1, 40):gsub('[^ -~]', '?') .. '') ..
-        '; there are exclude, tags, all_tags, not_tags, offset, repeats and user')
+        '; there are ' .. option_names())
     elseif value ~= cjson.null then
       request[name] = OPTIONS[name](value, name)
     end
@@ -66,25 +81,28 @@ local function read_options(request, text)
 end
 
 local function codes_of(request, items)
-  return redis.call('HMGET', request.prefix .. 'codes', unpack(items))
+  return redis.call('HMGET', request.namespace .. KEY.codes, unpack(items))
 end
 
 local function list_of(request, user)
-  local packed = redis.call('HGET', request.prefix .. 'lists', user)
-  return packed and read_list(packed)
+  local packed = redis.call('HGET', request.namespace .. KEY.lists, user)
+  local list = packed and read_list(packed)
+  if list and list.has_older_seen then
+    list.seen = list.seen .. (redis.call('HGET', request.namespace .. KEY.older_seen, user) or '')
+  end
+  return list
 end
 
 local function open_request(namespace, n, options)
   if not namespace or #namespace > 64 or not namespace:find('^[A-Za-z0-9_-]+$') then
     refuse('the one key is the namespace: 1 to 64 letters, digits, _ or -')
   end
-  local prefix = namespace .. ':read:'
-  local now = redis.call('HMGET', prefix .. 'now', 'format', 'clock', 'model', 'similarity', 'boosted', 'newest')
-  if now[1] and now[1] ~= FORMAT then
-    refuse('this namespace is stored in format ' .. now[1] .. ', and these functions read format ' .. FORMAT)
+  local now = redis.call('HMGET', namespace .. KEY.now, 'format', 'clock', 'model', 'similarity', 'boosted', 'newest')
+  if now[1] and (tonumber(now[1]) or math.huge) > FORMAT then
+    refuse('this namespace is stored in format ' .. now[1] .. ', and these functions read formats up to ' .. FORMAT)
   end
   local request = {
-    prefix = prefix, clock = now[2] or '0', model = now[3], similarity = now[4], boosted = now[5] == '1',
+    namespace = namespace, clock = now[2] or '0', model = now[3], similarity = now[4], boosted = now[5] == '1',
     newest = now[6], offset = 0, seen = '', taken = {}, wanted = whole(tonumber(n), 'n'),
   }
   if options then

@@ -1,8 +1,8 @@
 -- A source is a function that gives its next entry, best first, or nil. An entry is {code, score as text, source,
--- because, support}, and one more place for its card. Entries without a score fill a list up.
+-- because, support}, and one more place for its metadata. Entries without a score fill a list up.
 
 local PAGE = 100
-local MAX_SCAN, MAX_MATES = 10000, 300 -- entries that a source may take from the shelves, so that no filter stalls Redis
+local MAX_SCAN, MAX_SAME_TAGS = 10000, 300 -- entries that a source may take from the indexes, so that no filter stalls Redis
 
 local function from_array(entries)
   local k = 0
@@ -40,7 +40,7 @@ local function boosts_in(request, packed, first, last, width)
     for at = first, last, width do
       codes[#codes + 1] = sub(packed, at, at + CODE - 1)
     end
-    for k, boost in ipairs(redis.call('HMGET', request.prefix .. 'boosts', unpack(codes))) do
+    for k, boost in ipairs(redis.call('HMGET', request.namespace .. KEY.boosts, unpack(codes))) do
       boosts[first + (k - 1) * width] = boost and tonumber(boost) or nil
     end
   end
@@ -48,11 +48,11 @@ local function boosts_in(request, packed, first, last, width)
 end
 
 local function hot_list(request, audience)
-  return redis.call('HGET', request.prefix .. 'now', audience) or ''
+  return redis.call('HGET', request.namespace .. KEY.now, audience) or ''
 end
 
 local function trending(request, scored)
-  local hot, at = hot_list(request, 'stranger'), 1 - HOT_ENTRY
+  local hot, at = hot_list(request, STRANGER), 1 - HOT_ENTRY
   return function()
     at = at + HOT_ENTRY
     if at < #hot then
@@ -61,7 +61,8 @@ local function trending(request, scored)
   end
 end
 
--- A list with fixed scores. Each entry has one more number: a place in `seen`, or without that its support.
+-- A list with fixed scores. Each entry has one more number: the place of its reason in `seen` if that is given, or
+-- else its support.
 local function plain(request, packed, first, label, seen)
   local at = first - PLAIN_ENTRY
   local function source()
@@ -69,7 +70,7 @@ local function plain(request, packed, first, label, seen)
     if at < #packed then
       local s1, s2, s3, s4, s5, e1, e2, e3 = byte(packed, at + CODE, at + PLAIN_ENTRY - 1)
       local score, extra = (((s1 * 128 + s2) * 128 + s3) * 128 + s4) * 128 + s5, (e1 * 128 + e2) * 128 + e3
-      return { sub(packed, at, at + CODE - 1), (score - 2e9) / 1e6, label, seen and seen_item(seen, extra), not seen and extra, false }
+      return { sub(packed, at, at + CODE - 1), (score - PLAIN_ZERO) / PLAIN_UNIT, label, seen and seen_item(seen, extra), not seen and extra, false }
     end
   end
   local entries, boosts = {}, boosts_in(request, packed, first, #packed, PLAIN_ENTRY)
@@ -83,8 +84,8 @@ local function plain(request, packed, first, label, seen)
   return from_array(sorted_by(entries, 2))
 end
 
--- Sorted sets of items, a page of each at a time. What is on more of them comes first.
-local function shelved(keys, budget, describe)
+-- The items of some indexes, a page of each at a time. An item that is in more of them comes first.
+local function from_indexes(keys, budget, describe)
   local start, page, size = 0, from_array({}), math.ceil(PAGE / math.sqrt(#keys))
   return function()
     local entry = page()
@@ -93,10 +94,10 @@ local function shelved(keys, budget, describe)
       for _, key in ipairs(keys) do
         local members = redis.call('ZRANGE', key, start, start + size - 1, 'REV', 'WITHSCORES')
         for k = 1, #members, 2 do
-          local code, heat = members[k], tonumber(members[k + 1])
+          local code, score = members[k], tonumber(members[k + 1])
           if not by_code[code] then
-            by_code[code] = describe(code, heat)
-            by_code[code].rank, entries[#entries + 1] = heat, by_code[code]
+            by_code[code] = describe(code, score)
+            by_code[code].rank, entries[#entries + 1] = score, by_code[code]
           end
           by_code[code].rank = by_code[code].rank + 1e11
         end
@@ -112,14 +113,14 @@ end
 local function tag_keys(request, tags)
   local keys = {}
   for k, tag in ipairs(tags) do
-    keys[k] = request.prefix .. 'tag:' .. tag
+    keys[k] = request.namespace .. KEY.tag_index .. tag
   end
   return keys
 end
 
 -- Every item that the request's tags could admit: those with events by how they trend, then the rest.
 local function everything(request)
-  local keys = request.tags and tag_keys(request, request.tags) or { request.prefix .. 'shelf' }
+  local keys = request.tags and tag_keys(request, request.tags) or { request.namespace .. KEY.index }
   local fewest = math.huge
   for _, key in ipairs(tag_keys(request, request.all_tags or {})) do
     local size = redis.call('ZCARD', key)
@@ -127,37 +128,37 @@ local function everything(request)
       keys, fewest = { key }, size
     end
   end
-  return shelved(keys, MAX_SCAN, function(code, heat)
-    return { code, false, heat > 0 and 'trending' or 'catalogue' }
+  return from_indexes(keys, MAX_SCAN, function(code, score)
+    return { code, false, score > 0 and 'trending' or 'catalogue' }
   end)
 end
 
 local function popular(request)
-  return shelved({ request.prefix .. 'popular' }, MAX_SCAN, function(code, users)
+  return from_indexes({ request.namespace .. KEY.popular }, MAX_SCAN, function(code, users)
     return { code, as_text(users), 'popular' }
   end)
 end
 
 local function tags_of(request, code)
-  return tags_on(redis.call('HGET', request.prefix .. 'cards', code))
+  return tags_in(redis.call('HGET', request.namespace .. KEY.metadata, code))
 end
 
-local function tag_mates(request, code)
+local function same_tags(request, code)
   local keys = tag_keys(request, tags_of(request, code))
-  return #keys == 0 and from_array({}) or shelved(keys, MAX_MATES, function(mate)
-    return { mate, false, 'tags' }
+  return #keys == 0 and from_array({}) or from_indexes(keys, MAX_SAME_TAGS, function(other)
+    return { other, false, 'tags' }
   end)
 end
 
--- Items lately catalogued that have no events and share a tag with `code`. `turn` spreads the exposure among them.
-local function newcomers(request, code, turn)
-  local keys, since, codes, key, k = tag_keys(request, tags_of(request, code)), wall_time(request) - NEW_FOR + UNTOUCHED, {}, 0, 0
+-- Items lately catalogued that have no events and share a tag with `code`. `rotation` spreads the exposure among them.
+local function new_items(request, code, rotation)
+  local keys, since, codes, key, k = tag_keys(request, tags_of(request, code)), wall_time(request) - NEW_FOR + NO_INTERACTIONS, {}, 0, 0
   return function()
     while k >= #codes and keys[key + 1] do
       key, k = key + 1, 0
       codes = redis.call('ZRANGE', keys[key], '0', string.format('%d', math.floor(since)), 'BYSCORE', 'REV', 'LIMIT', '0', '20')
     end
     k = k + 1
-    return k <= #codes and { codes[(k + turn) % #codes + 1], false, 'new' } or nil
+    return k <= #codes and { codes[(k + rotation) % #codes + 1], false, 'new' } or nil
   end
 end

@@ -4,7 +4,7 @@
 -- The rest of the cached list joins in after that screen, whatever n is, so that pages never overlap.
 
 local FIRST_SCREEN, CACHED_HEAD, HOT_HEAD = 10, 14, 8
-local LEFT_THE_CHARTS = PER_NAT -- an item that was hot when a list was cached, and no longer is, has sunk at least this
+local LEAST_FALL = PER_NAT -- an item that was hot when a list was cached, and no longer is, has fallen by at least this
 
 -- An item is ranked by one number: its score, and below that where it is in the cached list or the hot one.
 local PLACES, IN_HOT = 2 ^ 18, 2 ^ 17
@@ -18,21 +18,21 @@ local function by_factors(request, list, audience)
     end
     local item, total = { byte(vectors, k * size + 1, k * size + size) }, 0
     for f = 1, #item do
-      total = total + (user[f] - MIDDLE) * (item[f] - MIDDLE)
+      total = total + (user[f] - VECTOR_ZERO) * (item[f] - VECTOR_ZERO)
     end
-    total = total * PER_NAT / (PER_UNIT * PER_UNIT)
+    total = total * PER_NAT / (VECTOR_UNIT * VECTOR_UNIT)
     return total - total % 1
   end
 end
 
 local function blended(request, list)
-  local packed, seen, visiting = list.packed, list.seen, request.clock - list.last_seen < VISIT
+  local packed, seen, visiting = list.packed, list.seen, request.clock - list.last_seen < VISIT_GAP
   local first, last = list.body, list.returning - 1
   if not visiting then
     first, last = list.returning, #packed
   end
-  local audience = (#seen < REGULAR * SEEN_ENTRY and 'new, ' or '') .. (visiting and 'visiting' or 'returning')
-  local hot, suits = hot_list(request, audience), not visiting and by_factors(request, list, audience)
+  local audience = (AUDIENCES[#seen / SEEN_ENTRY] or AUDIENCES[#AUDIENCES])[visiting and 1 or 2]
+  local hot, factor_bonus = hot_list(request, audience), not visiting and by_factors(request, list, audience)
   local boosts = boosts_in(request, packed, first, last, BLEND_ENTRY)
   local lowest = #hot > 0 and log_score_at(hot, #hot - 1) or 0
 
@@ -52,14 +52,14 @@ local function blended(request, list)
   local function read_cached(to)
     for at = cached_next, to, BLEND_ENTRY do
       local s1, s2, b1, b2 = byte(packed, at + 4, at + 7)
-      local score, bonus, found = s1 * 128 + s2, b1 * 128 + b2 - ZERO, find(hot, sub(packed, at, at + 3), 1, true)
+      local score, bonus, found = s1 * 128 + s2, b1 * 128 + b2 - LOG_ZERO, find(hot, sub(packed, at, at + 3), 1, true)
       if found then
         local p1, p2 = byte(hot, found + 4, found + 5)
         score = bonus + p1 * 128 + p2
       elseif boosts[at] then
         score = bonus + math.floor(math.max(0, math.min(score - bonus + math.log(boosts[at]) * PER_NAT, lowest)))
-      elseif score - bonus > lowest + LEFT_THE_CHARTS then
-        score = bonus + lowest - LEFT_THE_CHARTS
+      elseif score - bonus > lowest + LEAST_FALL then
+        score = bonus + lowest - LEAST_FALL
       end
       if not found or found >= hot_next then
         rank(score, at)
@@ -72,9 +72,9 @@ local function blended(request, list)
     local at = hot_next
     local cached, p1, p2 = find(packed, sub(hot, at, at + 3), first, true), byte(hot, at + 4, at + 5)
     if not cached or cached > last then
-      rank(p1 * 128 + p2 + (suits and suits((at - 1) / HOT_ENTRY) or 0), IN_HOT + at)
+      rank(p1 * 128 + p2 + (factor_bonus and factor_bonus((at - 1) / HOT_ENTRY) or 0), IN_HOT + at)
     elseif cached >= cached_next then
-      rank(p1 * 128 + p2 + log_score_at(packed, cached + 6) - ZERO, cached)
+      rank(p1 * 128 + p2 + log_score_at(packed, cached + 6) - LOG_ZERO, cached)
     end
     hot_next = at + HOT_ENTRY
   end

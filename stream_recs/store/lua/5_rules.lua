@@ -1,6 +1,6 @@
 -- The rules that every list obeys, and the reply.
 
-local NEWCOMER_RANK = 10
+local NEW_ITEM_RANK = 10
 
 local function history_allows(request, code)
   local at = find(request.seen, code, 1, true)
@@ -18,9 +18,9 @@ local function matches(wanted, has)
   return count
 end
 
-local function tags_allow(request, card)
+local function tags_allow(request, metadata)
   local has = {}
-  for _, tag in ipairs(tags_on(card)) do
+  for _, tag in ipairs(tags_in(metadata)) do
     has[tag] = true
   end
   return (not request.tags or matches(request.tags, has) > 0)
@@ -47,12 +47,12 @@ local function choose(request, source, wanted, chosen)
     if size == 0 then
       break
     end
-    local cards = redis.call('HMGET', request.prefix .. 'cards', unpack(codes))
+    local found = redis.call('HMGET', request.namespace .. KEY.metadata, unpack(codes))
     for k = 1, size do
-      local card = cards[k]
-      if card and count < wanted and not taken[codes[k]] then
-        local head, goes = read_card(card)
-        if (not goes or goes > wall_time(request)) and (not by_tags or tags_allow(request, card)) then
+      local metadata = found[k]
+      if metadata and count < wanted and not taken[codes[k]] then
+        local head, hidden_from = read_metadata(metadata)
+        if (not hidden_from or hidden_from > wall_time(request)) and (not by_tags or tags_allow(request, metadata)) then
           count = count + 1
           taken[codes[k]], entries[k][6], chosen[count] = true, head, entries[k]
         end
@@ -64,15 +64,15 @@ local function choose(request, source, wanted, chosen)
 end
 
 -- Gives one place to a new item like `anchor`, if there is one, so that it can earn its first events.
-local function admit_newcomer(request, chosen, anchor, turn)
-  if #chosen >= NEWCOMER_RANK and request.newest and wall_time(request) - request.newest < NEW_FOR then
+local function show_a_new_item(request, chosen, anchor, rotation)
+  if #chosen >= NEW_ITEM_RANK and request.newest and wall_time(request) - request.newest < NEW_FOR then
     local later = {}
-    for k = NEWCOMER_RANK, #chosen do
+    for k = NEW_ITEM_RANK, #chosen do
       later[#later + 1], request.taken[chosen[k][1]], chosen[k] = chosen[k], nil, nil
     end
-    choose(request, newcomers(request, anchor, turn), NEWCOMER_RANK, chosen)
-    if chosen[NEWCOMER_RANK] then
-      chosen[NEWCOMER_RANK][2] = later[1][2]
+    choose(request, new_items(request, anchor, rotation), NEW_ITEM_RANK, chosen)
+    if chosen[NEW_ITEM_RANK] then
+      chosen[NEW_ITEM_RANK][2] = later[1][2]
     end
     for _, entry in ipairs(later) do
       if #chosen < request.wanted and not request.taken[entry[1]] then
@@ -90,8 +90,8 @@ local function reasons(request, chosen)
       codes[#codes + 1], texts[code] = code, ''
     end
   end
-  for k, card in ipairs(#codes > 0 and redis.call('HMGET', request.prefix .. 'cards', unpack(codes)) or codes) do
-    texts[codes[k]] = card and ',"because":' .. id_on(card) or ''
+  for k, metadata in ipairs(#codes > 0 and redis.call('HMGET', request.namespace .. KEY.metadata, unpack(codes)) or codes) do
+    texts[codes[k]] = metadata and ',"because":' .. id_in(metadata) or ''
   end
   return texts
 end

@@ -3,17 +3,17 @@
 local MAX_LIST_BYTES = 500 * PLAIN_ENTRY
 
 -- What the rules allow of `source`, filled up from items tagged `like` one, and from what trends.
-local function answer(request, source, anchor, turn, like)
+local function answer(request, source, anchor, rotation, like)
   local chosen = choose(request, source, request.wanted, {})
   if #chosen < request.wanted then
     if like then
-      choose(request, tag_mates(request, like), request.wanted, chosen)
+      choose(request, same_tags(request, like), request.wanted, chosen)
     end
     choose(request, trending(request), request.wanted, chosen)
     choose(request, everything(request), request.wanted, chosen)
   end
   if anchor then
-    admit_newcomer(request, chosen, anchor, turn)
+    show_a_new_item(request, chosen, anchor, rotation)
   end
   return reply(request, chosen)
 end
@@ -34,7 +34,7 @@ local function for_list(request, list, model)
 end
 
 local function neighbours_of(request, code)
-  local packed = code and redis.call('HGET', request.prefix .. 'similar', code)
+  local packed = code and redis.call('HGET', request.namespace .. KEY.similar, code)
   return plain(request, packed or '', 1, request.similarity)
 end
 
@@ -57,7 +57,7 @@ local function recs_similar(request, item)
 end
 
 local function recs_for_items(request, json)
-  local items = strings(json:find('^%s*%[') and decode(json, 'items'), 'items')
+  local items = strings(json:find('^%s*%[') and decode(json, 'items'), 'items', MAX_BASKET)
   local entries, by_code, basket, anchor, fewest = {}, {}, {}, nil, math.huge
   for _, code in ipairs(items and codes_of(request, items) or {}) do
     if code and not basket[code] then

@@ -1,0 +1,148 @@
+"""One commit, from top to bottom: read, compute, write."""
+
+import hashlib
+from collections.abc import Container
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_recs.engine.clock import TICK
+from stream_recs.engine.items import PendingItems
+from stream_recs.engine.pending import MAX_EXPIRIES, PendingCommit
+from stream_recs.engine.replica import Replica
+from stream_recs.engine.users import Ragged
+from stream_recs.ingest.batch import Batch, Report
+from stream_recs.models import co_ratings as sums
+from stream_recs.models.arrays import Array
+from stream_recs.models.records import NO_RATING
+from stream_recs.store import catalogue, co_ratings, dead_letters, journal, lists, offsets, raters, users
+from stream_recs.store.dead_letters import DeadLetter, Reject
+from stream_recs.store.journal import JournalEntry
+from stream_recs.store.transaction import Transaction
+from stream_recs.store.users import UserChanges
+
+
+class Commit(NamedTuple):
+    """What a writer needs to know of a commit once it has landed."""
+
+    report: Report
+    entry: JournalEntry
+    users: UserChanges
+    stale_note: str  # in Redis, of the users whose lists it has made stale
+    cost: int  # roughly how much work it is for Redis, in bytes
+
+
+def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch) -> Commit:
+    """Queue on the transaction all that the batch changes. The replica, which must be at its head, is left as it is."""
+    store, registry, retention = transaction.store, replica.registry, replica.retention
+    duplicates, new_event_ids = _find_duplicates(batch, registry.event_ids)
+    interactions = batch.interactions.without(duplicates)
+    instructions = [each for each in batch.instructions if each.place not in duplicates]
+
+    # Read.
+    offsets.check(store, batch.spans)
+    leaving = {event.user: None for _, event, _ in instructions if hasattr(event, "user")}
+    joined = {event.into: None for _, event, _ in instructions if hasattr(event, "into")}
+    named = list(dict.fromkeys(interactions.users) | leaving | joined)
+    oldest_age = registry.clock.after(np.sort(interactions.times), retention).age
+    stored = users.read(store, named, leaving, oldest_age - retention, min(2 * len(named) + 100, MAX_EXPIRIES))
+    letters: list[DeadLetter] = []
+    if any(event.kind == "forget" for _, event, _ in instructions):
+        letters = dead_letters.that_name(store, {*leaving, *(guest for own in stored.guests.values() for guest in own)})
+
+    # Compute, with no I/O.
+    pending = PendingCommit(replica, stored)
+    pending.apply(interactions, instructions)
+    pending.expire()
+    before, after = pending.users.before_and_after()
+    user_changes = pending.users.changes(before, after, pending.clock.age, retention * TICK)
+    rating_changes = _rating_changes(before, after)
+    item_totals = pending.items.totals()
+    entry = _journal_entry(registry.token, transaction.token, pending, item_totals, new_event_ids)
+    ignored = sorted([*duplicates, *pending.ignored])
+    report = Report(len(batch) - len(batch.rejects) - len(ignored), batch.rejects, ignored)
+
+    # Write: the offsets, the users' state, the items' state.
+    offsets.advance(transaction, batch.spans)
+    transaction.head.events += pending.interaction_count
+    _write_dead_letters(transaction, batch.rejects, pending.users.forgotten, letters)
+
+    users.write(transaction, user_changes)
+    stale_note = lists.note_stale(transaction, list(user_changes.profiles))
+
+    if rating_changes:
+        rated_items = np.searchsorted(item_totals["item"], rating_changes.interactions["item"])
+        item_users = item_totals["users"].take(rated_items, mode="clip") if len(item_totals) else rated_items
+        co_ratings.append_to_log(transaction, rating_changes.terms)
+        raters.write(transaction, rating_changes, list(pending.users.profiles), item_users)
+    _write_items(transaction, pending.items, item_totals)
+    journal.append(transaction, entry)
+
+    commands = len(item_totals) * bool(leaving) + (len(rating_changes.owners) if rating_changes else 0)
+    cost = 1 + after[0].nbytes + 500 * (len(entry.metadata) + len(entry.removed)) + 400 * (commands + 10 * len(leaving))
+    return Commit(report, entry, user_changes, stale_note, cost)
+
+
+def _find_duplicates(batch: Batch, known_ids: Container[int]) -> tuple[set[int], Array]:
+    """The places of the events whose ids have been seen before, and the hashes of the other ids."""
+    duplicates, new_ids = set(), dict[int, None]()
+    for place, event_id in sorted(batch.event_ids.items()):
+        hashed = int.from_bytes(hashlib.blake2b(event_id.encode(), digest_size=8).digest(), signed=True)
+        if hashed in new_ids or hashed in known_ids:
+            duplicates.add(place)
+        else:
+            new_ids[hashed] = None
+    return duplicates, np.array(list(new_ids), np.int64)
+
+
+def _rating_changes(before: Ragged, after: Ragged) -> sums.RatingChanges | None:
+    has_ratings = any((interactions["rating"] != NO_RATING).any() for interactions, _ in (before, after))
+    return sums.changes(*before, *after) if has_ratings else None
+
+
+def _journal_entry(
+    parent: str, token: str, pending: PendingCommit, item_totals: Array, event_ids: Array
+) -> JournalEntry:
+    items = pending.items
+    return JournalEntry(
+        parent,
+        token,
+        *pending.clock,
+        names=items.new_names,
+        items=item_totals.tobytes(),
+        training=pending.training,
+        metadata={number: new for number, (_, new) in items.catalogued.items()},
+        event_ids=event_ids.tobytes(),
+        idle=items.idle,
+        removed=[item.number for item in items.removed],
+        deleted_at=items.deleted_at,
+    )
+
+
+def _write_dead_letters(
+    transaction: Transaction, rejects: list[Reject], forgotten: set[str], letters: list[DeadLetter]
+) -> None:
+    """Store the rejects, and erase every letter that names a forgotten user. Those among the rejects still count."""
+    kept = rejects
+    if forgotten:
+        names_one = dead_letters.naming(forgotten)
+        dead_letters.remove(transaction, [letter.id for letter in letters if names_one(letter.payload)])
+        kept = [reject for reject in rejects if not names_one(reject.payload)]
+        transaction.head.rejected += len(rejects) - len(kept)
+    dead_letters.add(transaction, kept)
+
+
+def _write_items(transaction: Transaction, items: PendingItems, totals: Array) -> None:
+    if items.idle:  # first, since an item may be deleted and then come back under the same name
+        lists.remove_neighbours(transaction, items.idle)
+        catalogue.remove(transaction, items.removed)
+        deleted = [item.number for item in items.removed if item.name in items.deleted_at]  # idle ones have no ratings
+        co_ratings.write_rows(transaction, dict.fromkeys(deleted, b""))
+        raters.remove(transaction, deleted)
+    if items.added:
+        catalogue.add(transaction, items.added)
+    catalogue.set_users(transaction, totals["item"].tolist(), totals["users"].tolist())
+    if items.catalogued:
+        catalogue.set_metadata(transaction, list(items.catalogued.values()))
+    if items.catalogued or items.removed:
+        catalogue.set_any_boosted(transaction, items.any_boosted())

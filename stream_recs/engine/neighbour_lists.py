@@ -1,0 +1,35 @@
+"""Items' cached neighbours, and their scores in the indexes."""
+
+from stream_recs.engine import neighbourhood
+from stream_recs.engine.sync import Basis
+from stream_recs.models.arrays import Array
+from stream_recs.store import catalogue, encoding, lists
+from stream_recs.store.transaction import Transaction
+
+NEIGHBOURS = 50
+
+
+class NeighbourLists:
+    """Those of some items. Several threads may each make one at once."""
+
+    def __init__(self, basis: Basis, items: Array) -> None:
+        session, replica = basis
+        self._registry, self._items, metric = replica.registry, items, replica.settings.similarity
+        self._scores = replica.models.index_scores(items, replica.registry.clock.age)
+        if metric in ("blend", "co-occurrence"):
+            found, lengths = replica.models.neighbour_lists(items, NEIGHBOURS, with_ratings=metric == "blend")
+            entries = encoding.plain_entries(found["item"], found["score"], found["support"])
+            self._lists = encoding.split(entries, lengths)
+        else:
+            nearest = (neighbourhood.of_item(session, item, metric).best(NEIGHBOURS) for item in items.tolist())
+            self._lists = [encoding.plain_entries(*neighbours).tobytes() for neighbours in nearest]
+
+    def write(self, transaction: Transaction) -> None:
+        names, metadata = self._registry.names, self._registry.metadata
+        rows = zip(self._items.tolist(), encoding.codes(self._items), self._lists, self._scores.tolist(), strict=True)
+        existing = [row for row in rows if names[row[0]] is not None]  # some may have been removed meanwhile
+        lists.write_neighbours(transaction, {code: packed for _, code, packed, _ in existing})
+        scored = ((code, score, metadata.get(item)) for item, code, _, score in existing if score)
+        catalogue.set_index_scores(transaction, scored)
+        if unused := [item for item, _, _, score in existing if not score and item not in metadata]:
+            catalogue.remove_from_indexes(transaction, dict.fromkeys(unused))

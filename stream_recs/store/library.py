@@ -1,0 +1,50 @@
+"""The Lua library of lookups: the files of lua/ in order, after the constants that it shares with Python."""
+
+import json
+from importlib.resources import files
+
+from stream_recs.models import audiences, flags
+from stream_recs.store import layout, limits, list_format
+
+VERSION = 2  # raise it with every change to the library, since only a newer one replaces what a server has
+
+
+def source() -> str:
+    parts = sorted((files(__package__) / "lua").iterdir(), key=lambda part: part.name)
+    constants = (f"local {name} = {_as_lua(value)}" for name, value in _constants().items())
+    return "\n".join(["#!lua name=stream_recs", *constants, *(part.read_text(encoding="utf-8") for part in parts)])
+
+
+def _constants() -> dict[str, object]:
+    numbers = {
+        name: value
+        for module in (list_format, limits, flags)
+        for name, value in vars(module).items()
+        if name.isupper() and isinstance(value, int)
+    }
+    keys = vars(layout.Keys("")).items()
+    # By the length of the history, up to that from which it makes no difference: mid-visit, then returning.
+    audience_names = [
+        [audiences.AUDIENCES[audiences.audience_of(length, is_visiting)] for is_visiting in (True, False)]
+        for length in range(1, audiences.REGULAR_FROM + 1)
+    ]
+    return numbers | {
+        "VERSION": VERSION,
+        "FORMAT": layout.FORMAT,
+        "KEY": {name: suffix for name, suffix in keys if suffix.startswith(":read:")},
+        "VISIT_GAP": audiences.VISIT_GAP,
+        "AUDIENCES": audience_names,
+        "STRANGER": audiences.AUDIENCES[audiences.STRANGER],
+    }
+
+
+def _as_lua(value: object) -> str:
+    """
+    >>> print(_as_lua({"sizes": [1, 2], "name": "a"}))
+    {sizes = {1, 2}, name = "a"}
+    """
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name} = {_as_lua(each)}" for name, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "{" + ", ".join(map(_as_lua, value)) + "}"
+    return json.dumps(value)

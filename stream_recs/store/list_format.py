@@ -1,0 +1,28 @@
+"""The layout of the lists that encoding.py packs and Lua reads. Lua gets every constant here under the same name.
+
+Numbers are big-endian digits of 7 bits. An item is given by a 4-byte code, and only the first byte of a code has its
+top bit set, so Lua can find an item in any list with a plain text search.
+"""
+
+CODE = 4
+
+# The digits of each field that follows an item's code, and the length of the whole entry.
+SEEN_FIELDS = {"flags": 1}
+HOT_FIELDS = {"prior": 2}
+BLEND_FIELDS = {"score": 2, "bonus": 2, "because": 1}
+PLAIN_FIELDS = {"score": 5, "extra": 3}
+SEEN_ENTRY, HOT_ENTRY, BLEND_ENTRY, PLAIN_ENTRY = (
+    CODE + sum(fields.values()) for fields in (SEEN_FIELDS, HOT_FIELDS, BLEND_FIELDS, PLAIN_FIELDS)
+)
+
+# A user's list is a header, their vector, the items that they have seen (latest first), and their entries.
+HEADER_FIELDS = {"last_seen": 5, "seen": 2, "visit_entries": 2, "factors": 1}
+LIST_HEADER = sum(HEADER_FIELDS.values())
+HAS_OLDER_SEEN = 1 << 13  # added to `seen` if the list holds only the latest, and the rest have a key of their own
+
+LOG_ZERO, PER_NAT = 48 * 256, 256  # a log score is stored as LOG_ZERO + PER_NAT * score,
+PLAIN_ZERO, PLAIN_UNIT = 2 * 10**9, 10**6  # any other score as PLAIN_ZERO + PLAIN_UNIT * score,
+VECTOR_ZERO, VECTOR_UNIT = 64, 24  # and a component of a vector as VECTOR_ZERO + VECTOR_UNIT * value
+
+NEW_FOR = 7 * 86_400  # seconds for which a catalogued item with no interactions is given exposure
+NO_INTERACTIONS = -(10**10)  # such an item's score in an index is this plus the time it was catalogued

@@ -1,0 +1,94 @@
+"""Reads the two values that format 1 encoded differently: the snapshot, and a row of co-rating sums.
+
+Format 1 saved arrays in a fixed order with no names, so this file spells out all that it took for granted.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import cramjam
+import msgspec
+import numpy as np
+
+from stream_recs.models.arrays import Array, starts_of
+
+ROW_WIDTHS = (4, 8)  # the first byte of a row
+
+_HALF_LIVES = (
+    *("5 min", "30 min", "4 h", "1 d", "5 d", "30 d", "1 y"),
+    *("first of a visit, 10 min", "first of a visit, 2 h", "first of a visit, 10 d"),
+)
+_SIGNALS = (
+    *("follows the last item", "follows the last few", "precedes the last few", "near the recent ones"),
+    *("same users as the last few", "same users as the recent ones", "Pearson neighbour"),
+    *("follows more than its trend explains", "shares more users than its fame explains"),
+    *("latent factors", "as famous as the user's items", "users"),
+    *(f"{votes}, {half_life}" for votes in ("votes", "many votes") for half_life in _HALF_LIVES),
+)
+LABELS = {
+    "half-life": _HALF_LIVES,
+    "signal": _SIGNALS,
+    "audience": ("visiting", "returning", "new, visiting", "new, returning", "stranger", "lfm"),
+}
+
+# Each array in its order, with its type and the shape of one of its rows. Those that begin with _ are not kept.
+_ARRAYS: dict[str, Any] = {
+    "registry.fields": "u1",
+    "registry.status": [("users", "<i4"), ("active_at", "<f8"), ("can_expire", "?"), ("is_lasting", "?")],
+    "registry.event_ids": "<i8",
+    "state.popularity.users": "<i4",
+    "state.popularity.counts": ("<f4", 10),
+    "state.popularity.recent_counts": "<i4",
+    "state.popularity.unit": "<f8",
+    "state.popularity.total": "<f8",
+    "state.popularity.recent": "<i4",
+    "state.popularity.totals": [("clock", "<f8"), ("interactions", "<i8"), ("mean_weight", "<f8")],
+    "state.co_occurrence.start": "<i8",
+    "state.co_occurrence.slots": "<i8",
+    "state.co_occurrence.pool": [("item", "<i4"), ("after", "<f4"), ("before", "<f4"), ("users", "<f4")],
+    "state.co_occurrence.used": "<i8",
+    "state.factors.vectors": "<f4",
+    "state.factors.squared_gradients": "<f4",
+    **dict.fromkeys(("_user vector", "_user gradient", "_context", "_context weights"), "u1"),
+    "state.pearson": ([("item", "<i4"), ("score", "<f4")], 16),
+    "state.changes.of_row": "<i8",
+    "state.random_state": "<u8",
+    "blend.weights": ("<f8", 32),
+    "blend.covariance": ("<f8", (32, 32)),
+    "_initial variance": "u1",
+    "blend.metrics": [("examples", "<i8"), ("samples", "<i8"), ("loss", "<f8"), ("hit_rate", "<f8")],
+    "rows.of": "<i4",
+    "rows.number": "<i4",
+    "_numbers and rows in use": "<i8",
+    "rows.released": "<i4",
+    "rows.free": "<i4",
+}
+
+
+def snapshot_arrays(snapshot: bytearray) -> dict[str, Array]:
+    """A snapshot was the number of its arrays, their sizes in bytes, and the arrays."""
+    bounds = starts_of(np.frombuffer(snapshot, "<i8", len(_ARRAYS), 8)) + 8 * (len(_ARRAYS) + 1)
+    arrays = {
+        name: np.frombuffer(memoryview(snapshot)[start:stop], np.dtype(dtype)).copy()
+        for (name, dtype), (start, stop) in zip(_ARRAYS.items(), pairwise(bounds.tolist()), strict=True)
+    }
+
+    names = ("commit", "token", "clock", "age", "names", "metadata")
+    fields = dict(zip(names, msgspec.msgpack.decode(arrays["registry.fields"].data), strict=True))
+    arrays["registry.fields"] = np.frombuffer(msgspec.msgpack.encode(fields), np.uint8)
+
+    # Format 1 let a catalogued item keep its row for ever. Marked so, it gives the row up once it is idle.
+    status = arrays["registry.status"][: len(fields["names"])]
+    status["can_expire"] = np.array([name is not None for name in fields["names"]], bool) & ~status["is_lasting"]
+
+    numbers, rows = arrays["_numbers and rows in use"]
+    arrays["rows.of"], arrays["rows.number"] = arrays["rows.of"][:numbers], arrays["rows.number"][:rows]
+    changed = arrays["state.changes.of_row"]
+    arrays["state.factors.vectors"] = arrays["state.factors.vectors"].reshape(len(changed), -1)
+    arrays["state.changes.of_block"] = np.full(len(changed) // 256 + 1, changed.max())
+    return {name: array for name, array in arrays.items() if not name.startswith("_")}
+
+
+def co_rating_row(row: bytes) -> Array:
+    """A row was the width of its integers, and then them under LZ4. They were in hundredths of a rating."""
+    return np.frombuffer(bytes(cramjam.lz4.decompress_block(row[1:])), f"<i{row[0]}")

@@ -1,0 +1,88 @@
+"""Users' profiles in Redis.
+
+A short profile is one value: its INTERACTION records. A long one is split, so that a click rewrites little of it. Its
+older part has a key of its own, and is seldom written. The usual key then holds a marker, which records of the older
+part no longer apply, and the recent records. The items of the older part are also kept for lookups to leave out.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import cramjam
+import numpy as np
+
+from stream_recs.models.arrays import Array
+from stream_recs.models.records import INTERACTION, in_effect
+from stream_recs.store import encoding
+from stream_recs.store.connection import Store
+from stream_recs.store.transaction import Transaction
+
+MARKER = b"\xff" * 4  # a record begins with its item's number, which is never -1
+RECORD = f"V{INTERACTION.itemsize}"  # NumPy copies these much faster than records with fields
+SPLIT_AT_ONCE = 32  # profiles in one read
+
+
+class Profiles(NamedTuple):
+    """Packed records, by user."""
+
+    whole: dict[str, bytes]  # empty for a user who has none
+    older: dict[str, bytes]  # the older parts of those that are split
+
+
+class Split(NamedTuple):
+    """How to store a long profile."""
+
+    new_older: bytes | None  # None to keep the stored older part
+    outdated: Array  # the places in the older part that no longer apply
+    recent: bytes
+
+
+def read(store: Store, users: Sequence[str]) -> Profiles:
+    keys, older = store.keys, {}
+    whole = {user: value or b"" for user, value in zip(users, store.fields(keys.profiles, users), strict=True)}
+    split = [user for user, value in whole.items() if value[:4] == MARKER]
+    for first in range(0, len(split), SPLIT_AT_ONCE):
+        some = split[first : first + SPLIT_AT_ONCE]
+        # Both parts are read in one transaction, since another writer may have changed them by now.
+        values, older_parts = (
+            store.redis.pipeline().hmget(keys.profiles, some).hmget(keys.older_profiles, some).execute()
+        )
+        for user, value, packed in zip(some, values, older_parts, strict=True):
+            whole[user] = value or b""
+            if packed:
+                older[user] = bytes(cramjam.lz4.decompress_block(packed))
+                whole[user] = _joined(older[user], value)
+    return Profiles(whole, older)
+
+
+def read_one(store: Store, user: str) -> Array:
+    """The user's interactions that are in effect, oldest first."""
+    interactions = np.frombuffer(read(store, [user]).whole[user], INTERACTION)
+    return interactions[in_effect(interactions)]
+
+
+def write(transaction: Transaction, whole: Mapping[str, bytes], splits: Mapping[str, Split]) -> None:
+    """Write these profiles, those in `splits` as it says."""
+    keys, values = transaction.keys, dict(whole)
+    for user, (new_older, outdated, recent) in splits.items():
+        values[user] = MARKER + np.append(len(outdated), outdated).astype("<u2").tobytes() + recent
+        if new_older is not None:
+            interactions = np.frombuffer(new_older, INTERACTION)
+            seen = encoding.seen_entries(interactions, np.flatnonzero(in_effect(interactions))[::-1])
+            transaction.write("HSET", keys.older_profiles, user, bytes(cramjam.lz4.compress_block(new_older)))
+            transaction.write("HSET", keys.older_seen, user, seen.tobytes())
+    transaction.write_pairs("HSET", keys.profiles, values.items())
+
+
+def delete(transaction: Transaction, users: Collection[str]) -> None:
+    """Delete these users' profiles, and the lists that were made from them."""
+    keys = transaction.keys
+    for key in (keys.profiles, keys.older_profiles, keys.lists, keys.older_seen):
+        transaction.write_all("HDEL", key, users)
+
+
+def _joined(older: bytes, value: bytes) -> bytes:
+    count = int.from_bytes(value[4:6], "little")
+    if count:
+        older = np.delete(np.frombuffer(older, RECORD), np.frombuffer(value, "<u2", count, 6)).tobytes()
+    return older + value[6 + 2 * count :]

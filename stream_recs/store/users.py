@@ -1,0 +1,105 @@
+"""What one commit reads and writes of its users: profiles, merged guests, tombstones, and who is due to expire."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from stream_recs.models.records import INTERACTION
+from stream_recs.store import profiles, tombstones
+from stream_recs.store.connection import Store
+from stream_recs.store.profiles import Profiles, Split
+from stream_recs.store.transaction import Transaction
+
+
+@dataclass
+class StoredUsers:
+    profiles: Profiles  # of the commit's users, and of the accounts that any of them were merged into
+    accounts: dict[str, str]  # of every merged guest who is named here
+    guests: dict[str, list[str]]  # of the users who are leaving
+    forgotten_at: dict[str, float]
+    idle: dict[str, float]  # some visitors and guests who may be due to expire, with their stamps
+
+
+@dataclass
+class UserChanges:
+    profiles: dict[str, bytes]  # new or changed
+    splits: dict[str, Split]  # how the long ones among them are stored
+    deleted: list[str]
+    links: dict[str, tuple[str | None, str | None]]  # each guest whose account changes: the old one, and the new
+    stamp: float  # a stream's age. Those who were last stamped a retention period ago expire
+    stamped: list[str]
+    unstamped: list[str]
+    forgotten_at: dict[str, float]
+    erased_until: dict[str, float]
+
+
+def read(
+    store: Store, users: Sequence[str], leaving: Collection[str], idle_since: float, idle_limit: int
+) -> StoredUsers:
+    """`leaving` are those of the users who are merged or forgotten, and so take their guests with them."""
+    keys = store.keys
+    pipeline = store.redis.pipeline(transaction=False).hlen(keys.accounts).hlen(keys.forgotten).smembers(keys.ancestors)
+    if idle_since > 0:
+        pipeline.zrangebyscore(keys.visitors, "-inf", idle_since, 0, idle_limit, withscores=True)
+    any_accounts, any_forgotten, ancestors, *due = pipeline.execute()
+    idle = {user.decode(): stamp for found in due for user, stamp in found}
+
+    accounts, guests = {}, {}
+    if any_accounts:
+        accounts, guests = _accounts_of(store, users), _guests_of(store, leaving)
+        users = list({*users, *accounts.values()})
+        accounts |= {guest: account for account, own in guests.items() for guest in own}
+        accounts |= _accounts_of(store, list(idle))
+    forgotten_at = {}
+    if any_forgotten:
+        named = [*users, *(guest for own in guests.values() for guest in own)]
+        forgotten_at = tombstones.read(store, named, {store.settings.namespace, *map(bytes.decode, ancestors)})
+    return StoredUsers(profiles.read(store, users), accounts, guests, forgotten_at, idle)
+
+
+def _accounts_of(store: Store, guests: Sequence[str]) -> dict[str, str]:
+    found = zip(guests, store.fields(store.keys.accounts, guests), strict=True)
+    return {guest: account.decode() for guest, account in found if account}
+
+
+def _guests_of(store: Store, accounts: Collection[str]) -> dict[str, list[str]]:
+    pipeline = store.redis.pipeline(transaction=False)
+    for account in accounts:
+        pipeline.smembers(store.keys.guests + account)
+    return {account: [*map(bytes.decode, own)] for account, own in zip(accounts, pipeline.execute(), strict=True)}
+
+
+def write(transaction: Transaction, changes: UserChanges) -> None:
+    keys, links = transaction.keys, changes.links.items()
+    profiles.write(transaction, changes.profiles, changes.splits)
+    profiles.delete(transaction, changes.deleted)
+
+    transaction.write_by_key("SREM", ((keys.guests + old, guest) for guest, (old, _) in links if old))
+    transaction.write_by_key("SADD", ((keys.guests + new, guest) for guest, (_, new) in links if new))
+    transaction.write_all("HDEL", keys.accounts, (guest for guest, (_, new) in links if not new))
+    transaction.write_pairs("HSET", keys.accounts, ((guest, new) for guest, (_, new) in links if new))
+
+    stamp = repr(changes.stamp)
+    transaction.write_all("ZREM", keys.visitors, changes.unstamped)
+    transaction.write_pairs("ZADD", keys.visitors, ((stamp, user) for user in changes.stamped))
+    tombstones.write(transaction, changes.forgotten_at, changes.erased_until)
+
+
+def earliest_events(store: Store) -> Iterator[dict[str, float]]:
+    """Every user, a page at a time, with the time of the oldest event that is known to be stored of them."""
+    stored = store.redis.hscan_iter(store.keys.profiles, count=tombstones.PAGE)
+    while users := [user.decode() for user, _ in islice(stored, tombstones.PAGE)]:
+        yield {user: _earliest(profile) for user, profile in profiles.read(store, users).whole.items() if profile}
+    links = store.redis.hscan_iter(store.keys.accounts, count=tombstones.PAGE)
+    while accounts := [account.decode() for _, account in islice(links, tombstones.PAGE)]:
+        found = zip(accounts, store.fields(store.keys.profiles, accounts), strict=True)
+        yield {account: -math.inf for account, profile in found if not profile}  # a link from a guest has no time
+
+
+def _earliest(profile: bytes) -> float:
+    interactions = np.frombuffer(profile, INTERACTION)
+    rated_at = interactions["rated_at"]
+    return float(rated_at.min(initial=interactions["ts"].min(), where=rated_at >= 0))
