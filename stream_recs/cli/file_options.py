@@ -57,8 +57,8 @@ def open_sources(paths: Sequence[str], settings: Settings, columns: Columns) -> 
         with progress_bar("Reading", None):
             sources = [stack.enter_context(Source(path, settings, columns, scratch)) for path in paths]
         for source in sources:
-            for doubt in source.doubts():
-                click.echo(f"Note: {doubt}", err=True)
+            for note in source.notes():
+                click.echo(f"Note: {note}", err=True)
         yield sources
 
 

@@ -7,7 +7,7 @@ import click
 
 from stream_recs.cli.file_options import Tally, file_flags, open_sources, progress_bar
 from stream_recs.cli.options import connect, setting_flags
-from stream_recs.engine.loading import Load, Standing
+from stream_recs.engine.loading import Load, Progress
 from stream_recs.errors import Unavailable
 from stream_recs.ingest.files import Columns
 
@@ -27,7 +27,7 @@ def load(paths: tuple[str, ...], columns: Columns, **flags: Any) -> None:
     started, tally = time.perf_counter(), Tally()
     with connect(**flags) as recs, open_sources(paths, recs.settings, columns) as sources:
         job = Load(recs.engine, sources)
-        for news in filter(None, map(_news, job.standings)):
+        for news in filter(None, map(_news, job.progress)):
             click.echo(news)
         try:
             with progress_bar("Learning", len(job)) as advance_to:
@@ -49,13 +49,13 @@ def load(paths: tuple[str, ...], columns: Columns, **flags: Any) -> None:
     tally.show_rejects("`stream-recs dead-letters list` shows them")
 
 
-def _news(standing: Standing) -> str | None:
-    name, rows, learned = standing.source.name, len(standing.source), standing.learned
-    if standing.edited:
+def _news(progress: Progress) -> str | None:
+    name, rows, learned = progress.source.name, len(progress.source), progress.learned
+    if progress.edited:
         return f"{name} begins like a file that was loaded before, but differs from it, so all its rows are learned."
     if learned == rows:
         return f"{name} is already loaded: none of its {rows:,} rows is learned again."
     if learned:
-        how = "has grown since it was loaded" if standing.grown else "was partly loaded"
+        how = "has grown since it was loaded" if progress.grown else "was partly loaded"
         return f"{name} {how}: resuming with {rows - learned:,} of its {rows:,} rows."
     return None

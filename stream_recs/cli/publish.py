@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import click
+from msgspec.json import encode
 
 from stream_recs.cli.file_options import Tally, file_flags, open_sources, progress_bar
 from stream_recs.cli.options import setting_flags
 from stream_recs.errors import Unavailable
 from stream_recs.ingest.batch import Report
 from stream_recs.ingest.files import Columns, Unreadable, in_time_order
-from stream_recs.ingest.files.pages import encode, pages
+from stream_recs.ingest.files.rows import pages
 from stream_recs.settings import Settings, read_settings
 from stream_recs.store.dead_letters import Reject
 
-EVENTS_PER_SEND, BYTES_PER_SEND = 10_000, 4 << 20
+BYTES_PER_SEND, ROW_BYTES = 4 << 20, 350  # the second is what a row takes beside its JSON: 10,000 usual rows a send
 LONG_EVENT, MAX_EVENT = 64 << 10, 1_000_000  # bytes of JSON; the second is within Kafka's default limit
 
 
@@ -52,11 +53,11 @@ async def _send(paths: Sequence[str], columns: Columns, settings: Settings, tall
             open_sources(paths, settings, columns) as sources,
             progress_bar("Publishing", sum(map(len, sources))) as advance_to,
         ):
-            rows = ((source.name, line, raw) for source, line, raw in in_time_order(sources))
-            for page in pages(rows, EVENTS_PER_SEND, BYTES_PER_SEND):
+            rows = ((source.name, line, raw, len(encode(raw))) for source, line, raw in in_time_order(sources))
+            for page in pages(rows, lambda row: row[3] + ROW_BYTES, BYTES_PER_SEND):
                 events, rejects = [], []
-                for (name, line, raw), json in zip(*page, strict=True):
-                    if isinstance(raw, dict) and len(json) > LONG_EVENT:
+                for name, line, raw, size in page:
+                    if isinstance(raw, dict) and size > LONG_EVENT:
                         raw = _if_it_can_be_sent(raw)
                     if isinstance(raw, dict):
                         events.append(raw)

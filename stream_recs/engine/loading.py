@@ -5,23 +5,20 @@ moves in the same transaction as the counts. A file that has grown is the part s
 and a new part with an offset of its own.
 """
 
+import math
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
 from typing import NamedTuple
 
 from stream_recs.engine.engine import Engine
 from stream_recs.errors import OffsetsMoved
 from stream_recs.ingest.batch import Batch, Report
+from stream_recs.ingest.files import Log, Source
 from stream_recs.ingest.files.digest import digest
-from stream_recs.ingest.files.rows import add_row
-from stream_recs.ingest.files.source import Origin, Source
-from stream_recs.ingest.files.spool import interleaved
 from stream_recs.store.offsets import Span, stored_offsets
 
 BEGINNING = "0"
-RIVAL_PAUSE = 1.0  # seconds in which another load of the same file must not move, before this one takes over
+TAKEOVER_PAUSE = 1.0  # seconds in which another load of the same file must not move, before this one takes over
 
 
 class Part:
@@ -30,11 +27,11 @@ class Part:
     def __init__(self, source: Source, family: str, after: str, until: str) -> None:
         self.source, self.name = source, f"{family}{after}:{until}"
         self.start, self.stop = _rows_before(after), _rows_before(until)
-        # A catalogue sets values instead of counting, so it is safe to repeat, and must be to undo a later one.
+        # A catalogue sets values instead of counting, so it is applied every time. That lets it undo a later one.
         self.counted = not source.survey.is_catalogue
 
 
-class Standing(NamedTuple):
+class Progress(NamedTuple):
     """What a namespace had of a file when the load began."""
 
     source: Source
@@ -45,7 +42,7 @@ class Standing(NamedTuple):
 
 class Load:
     def __init__(self, engine: Engine, sources: Sequence[Source]) -> None:
-        self._engine, self._parts, self.standings = engine, dict[str, Part](), list[Standing]()
+        self._engine, self._parts, self.progress = engine, dict[str, Part](), list[Progress]()
         self._offsets = stored_offsets(engine.store)
         for source in sorted(sources, key=len):  # a file may be the beginning of a longer one that is also given
             family = f"file:{digest(source.spool, 1)}:"
@@ -53,7 +50,7 @@ class Load:
             parts, is_new = _parts_of(source, family, known)
             learned = sum(self._offsets.get(part.name, 0) for part in parts)
             edited = bool(known) and len(parts) == 1 and is_new and parts[0].counted
-            self.standings.append(Standing(source, learned, grown=is_new and len(parts) > 1, edited=edited))
+            self.progress.append(Progress(source, learned, grown=is_new and len(parts) > 1, edited=edited))
             self._parts = {part.name: part for part in parts} | self._parts
         in_given_order = sorted(self._parts.values(), key=lambda part: (sources.index(part.source), part.start))
         self._parts = {part.name: part for part in in_given_order}
@@ -75,19 +72,13 @@ class Load:
                 self._offsets = self._settled_offsets()
 
     def _batches(self) -> Iterator[Batch]:
-        engine, offsets, origin = self._engine, self._offsets, Origin()
-        rows = interleaved(
-            {p: p.source.spool.by_time(p.start, p.stop, offsets.get(p.name, 0)) for p in self._parts.values()}
-        )
-        for first in rows:
-            batch, parts = engine.batch(), []
-            for _, part, line, raw in chain([first], rows):
-                origin.source, origin.line = part.source, line
-                add_row(batch, raw, origin)
-                parts.append(part)
-                if batch.is_full:
-                    break
-            for part, count in Counter(parts).items():
+        offsets, parts = self._offsets, list(self._parts.values())
+        streams = [part.source.spool.by_time(part.start, part.stop, offsets.get(part.name, 0)) for part in parts]
+        log = Log([part.source for part in parts], streams)
+        while log.next_time < math.inf:
+            batch = self._engine.batch()
+            for index, count in log.fill(batch).items():
+                part = parts[index]
                 span = Span(offsets.get(part.name), offsets.get(part.name, 0) + count)
                 offsets[part.name] = span.stop
                 if part.counted:
@@ -98,7 +89,7 @@ class Load:
         before: Mapping[str, int] | None = None
         while (offsets := stored_offsets(self._engine.store, self._parts)) != before:
             before = offsets
-            time.sleep(RIVAL_PAUSE)
+            time.sleep(TAKEOVER_PAUSE)
         return offsets
 
 

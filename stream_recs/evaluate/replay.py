@@ -8,8 +8,7 @@ from typing import Any, get_args
 
 from stream_recs.evaluate.protocol import LIST_LENGTH, Plan, Request
 from stream_recs.ingest.batch import Batch, Report
-from stream_recs.ingest.files import Source, add_row
-from stream_recs.ingest.files.spool import interleaved
+from stream_recs.ingest.files import Log, Source
 from stream_recs.recommender import Recommender
 from stream_recs.serving.lookups import MAX_RESULTS
 from stream_recs.settings import Model, Settings
@@ -32,21 +31,17 @@ class Feed:
 
     def __init__(self, recs: Recommender, sources: Sequence[Source], on_commit: Callable[[Report], None]) -> None:
         self._engine, self._on_commit = recs.engine, on_commit
-        self._rows = interleaved({source: source.rows() for source in sources})
-        self._next = next(self._rows, None)
+        self._log = Log(sources)
 
     def learn_before(self, moment: float) -> None:
-        if self._next and self._next[0] < moment:
+        if self._log.next_time < moment:
             for report in self._engine.learn(self._batches(moment)):
                 self._on_commit(report)
 
     def _batches(self, moment: float) -> Iterator[Batch]:
-        while self._next and self._next[0] < moment:
+        while self._log.next_time < moment:
             batch = self._engine.batch()
-            while self._next and self._next[0] < moment and not batch.is_full:
-                _, source, line, raw = self._next
-                add_row(batch, raw, source.origin(line))
-                self._next = next(self._rows, None)
+            self._log.fill(batch, before=moment)
             yield batch
 
 

@@ -5,16 +5,17 @@ scale and its time.
 """
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
-from pydantic_core import from_json, to_json
+from pydantic_core import SchemaValidator, core_schema, from_json, to_json
 
 from stream_recs.errors import explain
 from stream_recs.ingest.events import Event
-from stream_recs.ingest.kinds import AnyEvent, kind_name, kinds_under
+from stream_recs.ingest.kinds import kind_name, kinds_under
 from stream_recs.settings import Settings
 from stream_recs.store.dead_letters import Reject
 from stream_recs.store.offsets import Span
@@ -25,7 +26,8 @@ MAX_AHEAD = 86_400  # seconds
 MAX_BATCH_EVENTS = 2000
 MAX_REJECTED_BYTES = 4 << 20  # in one batch; a good event is small, but a bad one is kept as it came
 
-_validate = TypeAdapter(AnyEvent).validator.validate_python
+INTERACTION_FIELDS = tuple(Event.model_fields)
+_INVALID: Any = object()  # stands in a column for a value that its field does not accept
 
 
 @dataclass
@@ -90,6 +92,11 @@ class Batch:
         return self._size
 
     @property
+    def room(self) -> int:
+        """How many more events it should take."""
+        return self._capacity - self._size
+
+    @property
     def is_full(self) -> bool:
         """Whether it should be committed before more is added."""
         return self._size >= self._capacity or self._rejected_bytes >= MAX_REJECTED_BYTES
@@ -116,7 +123,7 @@ class Batch:
         try:
             kind, event, ts = self.check(raw, sent)
         except ValueError as error:
-            reason = explain(error, skip=1) if isinstance(error, ValidationError) else str(error)
+            reason = explain(error) if isinstance(error, ValidationError) else str(error)
             self.reject(reason, origin, _as_json(raw))
             return
         if isinstance(event, Event):
@@ -133,6 +140,57 @@ class Batch:
             self.event_ids[self._size] = event.id
         self._size += 1
 
+    def add_columns(self, columns: Mapping[str, Sequence[Any]], add_one: Callable[[int], None]) -> None:
+        """Add many events from a column for each of `INTERACTION_FIELDS`, in which None is a field left out.
+
+        Good interactions are added in bulk. For any other row, `add_one` is called in its turn with the row's index,
+        and must `add` or `reject` it. The batch ends up as if every row had gone that way.
+        """
+        valid = {name: _column_validator(name)(columns[name]) for name in INTERACTION_FIELDS}
+        valid["kind"] = list(map(cache(self._interaction_kind), valid["kind"], valid["rating"]))
+        try:
+            all_past = max(valid["ts"], default=0) <= self._now
+        except TypeError:  # a time is missing or invalid
+            all_past = False
+        if not all_past:
+            valid["ts"] = list(map(self._time_or_invalid, valid["ts"]))
+        others = {k for column in valid.values() if _INVALID in column for k, v in enumerate(column) if v is _INVALID}
+
+        start, count = 0, len(valid["user"])
+        for stop in sorted(others):
+            self._extend(valid, start, stop)
+            add_one(stop)
+            start = stop + 1
+        self._extend(valid, start, count)
+
+    def _interaction_kind(self, kind: Any, rating: Any) -> Any:
+        """The kind of a row with these two fields, if `check` takes them as an interaction and changes neither."""
+        try:
+            name, event, _ = self.check({"user": "any", "item": "any", "kind": kind, "rating": rating})
+        except ValueError:
+            return _INVALID
+        return name if isinstance(event, Event) and event.rating == rating else _INVALID
+
+    def _time_or_invalid(self, ts: Any) -> Any:
+        try:
+            return ts if ts is _INVALID else self._time(ts, None)
+        except ValueError:
+            return _INVALID
+
+    def _extend(self, valid: Mapping[str, list[Any]], start: int, stop: int) -> None:
+        if start == stop:
+            return
+        columns, places = self.interactions, range(self._size, self._size + stop - start)
+        columns.places += places
+        columns.users += valid["user"][start:stop]
+        columns.items += valid["item"][start:stop]
+        columns.kinds += valid["kind"][start:stop]
+        columns.ratings += valid["rating"][start:stop]
+        columns.times += valid["ts"][start:stop]
+        if any(ids := valid["id"][start:stop]):
+            self.event_ids.update((place, id_) for place, id_ in zip(places, ids, strict=True) if id_ is not None)
+        self._size = places.stop
+
     def reject(self, reason: str, origin: object, payload: bytes) -> None:
         self.rejects.append(Reject(self._size, reason, str(origin), payload))
         self._size, self._rejected_bytes = self._size + 1, self._rejected_bytes + len(payload)
@@ -143,14 +201,15 @@ class Batch:
         kind = kind_name(fields)
         if kind not in self.kinds:
             raise ValueError(f"kind: {kind[:40]!r} is not one of {', '.join(sorted(self.kinds))}")
-        event = _validate(fields)
+        event = self.kinds[kind].model.__pydantic_validator__.validate_python(fields)
 
         rating = event.rating if isinstance(event, Event) else None
         if rating is not None and not self.settings.rating_min <= rating <= self.settings.rating_max:
             scale = f"{self.settings.rating_min:g} to {self.settings.rating_max:g}"
             raise ValueError(f"rating: {rating:g} is outside {scale} (rating_min and rating_max)")
+        return kind, event, self._time(event.ts, sent)
 
-        ts = event.ts
+    def _time(self, ts: float | None, sent: float | None) -> float:
         if ts is None:
             ts = self._now if sent is None else sent
         if ts > self._now:
@@ -158,7 +217,15 @@ class Batch:
             if ts > self._now + MAX_AHEAD:
                 raise ValueError("ts: more than a day in the future")
             ts = min(ts, self._now)
-        return kind, event, ts
+        return ts
+
+
+@cache
+def _column_validator(name: str) -> Callable[[Sequence[Any]], list[Any]]:
+    """Validates a column by the type of its field in `Event`. A bad value becomes `_INVALID`."""
+    schema = TypeAdapter(Event.model_fields[name].rebuild_annotation()).core_schema
+    lenient = core_schema.with_default_schema(schema, default=_INVALID, on_error="default")
+    return SchemaValidator(core_schema.list_schema(lenient)).validate_python
 
 
 def _fields_of(raw: object) -> Mapping[str, Any]:

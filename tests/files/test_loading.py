@@ -24,8 +24,8 @@ HEADER = "user,item,ts\n"
 
 def clicks(count, seed=0):
     """Rows out of time order, each of a user of its own, so that a lost or repeated one shows in the counts."""
-    dice = random.Random(seed)
-    return "".join(f"u{seed}-{k},i{k % 7},{1_600_000_000 + dice.randrange(5000)}\n" for k in range(count))
+    rng = random.Random(seed)
+    return "".join(f"u{seed}-{k},i{k % 7},{1_600_000_000 + rng.randrange(5000)}\n" for k in range(count))
 
 
 def run_load(recs, *paths, commits=None):
@@ -72,7 +72,7 @@ def test_a_file_and_its_own_beginning_count_once(recs, log, tmp_path):
 
 
 def test_a_load_gives_way_to_another_of_the_same_file(recs, log, monkeypatch):
-    monkeypatch.setattr("stream_recs.engine.loading.RIVAL_PAUSE", 0)
+    monkeypatch.setattr("stream_recs.engine.loading.TAKEOVER_PAUSE", 0)
     with Source(log, recs.settings) as source:
         late = Load(recs.engine, [source])
         early = run_load(recs, log, commits=1)
@@ -152,8 +152,8 @@ def test_killed_and_then_run_twice_at_once(live, log, redis_url, namespace):
         victim.send_signal(signal.SIGKILL)
     assert 0 < live.stats().events < 60_000
 
-    rivals = [subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) for _ in range(2)]
-    assert any(["resuming" in rival.communicate()[0] for rival in rivals])  # noqa: C419 - both must be waited for
-    assert [rival.returncode for rival in rivals] == [0, 0]
+    loads = [subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) for _ in range(2)]
+    assert any(["resuming" in load.communicate()[0] for load in loads])  # noqa: C419 - both must be waited for
+    assert [load.returncode for load in loads] == [0, 0]
     assert counts(live) == (60_000, 60_000)
     assert live.store.redis.hlen(live.store.keys.lists) == 60_000

@@ -12,7 +12,7 @@ import pytest
 
 from stream_recs.errors import BadInput
 from stream_recs.ingest.batch import Batch
-from stream_recs.ingest.files import Columns, Source, add_row, in_time_order
+from stream_recs.ingest.files import Columns, Log, Source, in_time_order
 from stream_recs.settings import Settings
 
 T = 1601868660  # 2020-10-05 03:31:00 UTC
@@ -33,9 +33,8 @@ def write(tmp_path):
 
 def read(path, columns=None, **settings):
     with Source(path, Settings(**settings), columns) as source:
-        batch = Batch(source.settings)
-        for _, line, raw in source.rows():
-            add_row(batch, raw, line)
+        batch = Batch(source.settings, capacity=len(source))
+        Log([source]).fill(batch)
         assert len(batch) == len(source)
         return batch
 
@@ -43,6 +42,10 @@ def read(path, columns=None, **settings):
 def events(batch):
     each = batch.interactions
     return list(zip(each.kinds, each.users, each.items, each.ratings, each.times, strict=True))
+
+
+def line_of(reject):
+    return int(reject.origin.rpartition(" line ")[2])
 
 
 def listings(batch):
@@ -97,7 +100,7 @@ def test_parquet_lists_are_tags_and_whole_floats_are_ids(tmp_path):
 
 def test_standard_input_may_be_a_pipe():
     code = "from stream_recs.ingest.files import *; from stream_recs.settings import Settings\n"
-    code += "with Source('-', Settings()) as source: print([raw['item'] for *_, raw in source.rows()])"
+    code += "with Source('-', Settings()) as source: print([raw['item'] for *_, raw in in_time_order([source])])"
     done = subprocess.run([sys.executable, "-c", code], input=FORMS["gzip"], capture_output=True, check=True)
     assert done.stdout.strip() == b"['007', '7', 'a b']"
 
@@ -133,7 +136,7 @@ def test_ambiguous_times_are_never_guessed(write, spelling):
     with pytest.raises(BadInput, match=rf"Line 2: ts: .*ISO 8601.*--time-format.*{spelling}"):
         read(write(f"user,item,ts\nu,i,{spelling}"))
     batch = read(write(f"{CLEAN}u,i,1,{spelling}"))
-    assert (events(batch), [reject.origin for reject in batch.rejects]) == (EVENTS, ["5"])
+    assert (events(batch), list(map(line_of, batch.rejects))) == (EVENTS, [5])
 
 
 @pytest.mark.parametrize(
@@ -180,7 +183,7 @@ def test_a_name_is_never_a_pattern(write, tmp_path):
 def test_rejects_name_the_line_that_an_editor_shows(write):
     rows = ["A title", "", HEADER, '"two\nlines",i,1,5', "", "u,i,2,5,6", "u,i", '"u"x,i,1,5', "u,i,NaN,7", "u,i,1,8"]
     batch = read(write("\n".join(rows)))
-    assert sorted((int(reject.origin), reject.reason[:8]) for reject in batch.rejects) == [
+    assert sorted((line_of(reject), reject.reason[:8]) for reject in batch.rejects) == [
         (7, "5 fields"),
         (8, "2 fields"),
         (9, "unreadab"),
@@ -193,7 +196,7 @@ def test_bad_json_lines_lose_nothing_else(write):
     nested = '{"user": "u", "item": "i", "tags": ' + "[" * 100_000 + "]" * 100_000 + "}"
     bad = ['": "cut off"}', "7", '{"user": {"id": 1}, "item": 1}', '{"user": 1, "item": 1, "rating": 1e999}', nested]
     batch = read(write("\n".join([bad[0], JSON_LINES.strip(), *bad[1:]])))
-    assert (events(batch), [reject.origin for reject in batch.rejects]) == (EVENTS, ["1", "5", "6", "7", "8"])
+    assert (events(batch), list(map(line_of, batch.rejects))) == (EVENTS, [1, 5, 6, 7, 8])
 
 
 def test_json_lines_carry_every_kind(write):
@@ -249,7 +252,7 @@ def test_slips_do_not(write, good, slips):
 
 
 @pytest.mark.parametrize(
-    ("content", "doubt"),
+    ("content", "note"),
     [
         (CLEAN + "u,i,3,", "1 of its 4 rows have no time"),
         (CLEAN + f"u,i,,{T}", "1 of its 4 rows have no rating"),
@@ -259,25 +262,26 @@ def test_slips_do_not(write, good, slips):
     ],
     ids=lambda value: value[-20:],
 )
-def test_what_is_legal_but_odd_is_pointed_out(write, content, doubt):
+def test_what_is_legal_but_odd_is_pointed_out(write, content, note):
     with Source(write(content), Settings()) as odd, Source(write(CLEAN), Settings()) as clean:
-        assert [doubt in each for each in odd.doubts()] == [True]
-        assert clean.doubts() == []
+        assert [note in each for each in odd.notes()] == [True]
+        assert clean.notes() == []
 
 
 def test_a_file_larger_than_memory_is_sorted_stably(write, monkeypatch):
-    monkeypatch.setattr("stream_recs.ingest.files.spool.RUN", 2000)
+    monkeypatch.setattr("stream_recs.ingest.files.spool.SORT_MEMORY", 100_000)
     monkeypatch.setattr("stream_recs.ingest.files.scratch.IN_MEMORY", 1000)
-    monkeypatch.setattr("stream_recs.ingest.files.spool.MERGE_BYTES", 50_000)  # so that runs are merged in two passes
     times = random.Random(1).choices(range(T, T + 500), k=40_001)
     path = write("user,item,ts\n" + "".join(f"u{k},i,{ts}\n" for k, ts in enumerate(times)))
     expected = sorted(range(2, len(times) + 2), key=lambda line: times[line - 2])
     tracemalloc.start()
     with Source(path, Settings()) as source:
-        assert all(line == wanted for (_, line, _), wanted in zip(source.rows(), expected, strict=True))
+        assert all(line == wanted for (_, line, _), wanted in zip(in_time_order([source]), expected, strict=True))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert [line for _, line, _ in source.spool.by_time(0, len(source), 39_990)] == expected[39_990:]
+        assert [line for page in source.spool.by_time(0, len(source), 39_990) for line in page.lines] == expected[
+            39_990:
+        ]
     assert peak < 5_000_000  # all the rows at once take three times that
 
 

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 
 from stream_recs.errors import BadInput
 
+CATALOGUE_FIELDS = ("title", "tags", "hidden", "expires", "boost", "deleted")
+
 # Names are compared without case, spaces or punctuation. The events' own names win over the other usual ones.
 OWN_NAMES = {
     "user": ("user", "userid"),
     "item": ("item", "itemid"),
     "ts": ("ts", "timestamp"),
-    **{name: (name,) for name in ("kind", "rating", "id", "into", "title", "tags", "hidden", "expires", "boost")},
+    **{name: (name,) for name in ("kind", "rating", "id", "into", *CATALOGUE_FIELDS)},
 }
 USUAL_NAMES = {
     "user": ("uid", "customer", "customerid", "visitorid", "memberid"),
@@ -23,9 +25,8 @@ USUAL_NAMES = {
     "title": ("name", "productname", "itemname"),
     "tags": ("genres", "genre", "categories", "category"),
 }
-LISTING = {"title", "tags", "hidden", "expires", "boost"}
-# A column with one of these words in its name is too likely to hold the field to be passed over in silence.
-TELLING_WORDS = {"ts": {"time", "timestamp", "date", "datetime", "ts", "at"}, "rating": {"rating", "stars", "score"}}
+# A column with one of these words in its name may well hold the field, so it is never ignored in silence.
+SUGGESTIVE_WORDS = {"ts": {"time", "timestamp", "date", "datetime", "ts", "at"}, "rating": {"rating", "stars", "score"}}
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def listed(header: Sequence[str]) -> str:
 
 
 def candidates(header: Sequence[str], columns: Columns) -> dict[str, list[int]]:
-    """For each field that has any, the columns with the best claim to it."""
+    """For each field that has any, the columns whose names match it best."""
     names, claimed = list(map(plain, header)), set(map(plain, columns.names.values()))
     found = {}
     for name, own in OWN_NAMES.items():
@@ -83,7 +84,7 @@ def candidates(header: Sequence[str], columns: Columns) -> dict[str, list[int]]:
             if places := [place for place, each in enumerate(names) if each in choice]:
                 found[name] = places
                 break
-    if "user" not in found and "item" not in found and "id" in found and found.keys() & LISTING:
+    if "user" not in found and "item" not in found and "id" in found and found.keys() & CATALOGUE_FIELDS:
         found["item"] = found.pop("id")
     return found
 
@@ -98,18 +99,18 @@ def match(header: Sequence[str], columns: Columns) -> Layout:
     found = candidates(header, columns)
     kind = columns.kind or implied_kind(set(found))
     if kind == "item":  # a product's own rating, id or date is not the event's
-        found = {name: found[name] for name in found if name in {"item", *LISTING, *columns.names}}
+        found = {name: found[name] for name in found if name in {"item", *CATALOGUE_FIELDS, *columns.names}}
     elif "kind" not in found:
-        found = {name: found[name] for name in found if name not in LISTING}
+        found = {name: found[name] for name in found if name not in CATALOGUE_FIELDS}
     for name, places in found.items():
         if len(places) > 1:
-            rivals = listed([header[place] for place in places])
-            raise BadInput(f"any of {rivals} could be the {name}: choose with --columns {name}=NAME")
+            names = listed([header[place] for place in places])
+            raise BadInput(f"any of {names} could be the {name}: choose with --columns {name}=NAME")
     return Layout({name: places[0] for name, places in found.items()}, kind)
 
 
 def implied_kind(fields: set[str]) -> str | None:
-    return "item" if fields & LISTING and not fields & {"user", "kind", "rating", "ts"} else None
+    return "item" if fields.intersection(CATALOGUE_FIELDS) and not fields & {"user", "kind", "rating", "ts"} else None
 
 
 def match_table(header: Sequence[str], columns: Columns) -> Layout:
@@ -117,13 +118,13 @@ def match_table(header: Sequence[str], columns: Columns) -> Layout:
     columns.refuse_absent(header)
     layout = match(header, columns)
     places = layout.places
-    is_log = layout.kind != "item" and ("user" in places or not ("kind" in places and places.keys() & LISTING))
+    is_log = layout.kind != "item" and ("user" in places or not ("kind" in places and places.keys() & CATALOGUE_FIELDS))
     if missing := [name for name in (("user", "item") if is_log else ("item",)) if name not in places]:
         raise BadInput(
             f"found no {' or '.join(missing)} among the columns {listed(header)}: name them as in --columns "
             "user=NAME,item=NAME,ts=NAME (by number, if there is no header), or pass --kind item for a catalogue"
         )
-    for name, words in TELLING_WORDS.items():
+    for name, words in SUGGESTIVE_WORDS.items():
         if is_log and name not in places and name not in columns.names:
             for place, column in enumerate(header):
                 if place not in places.values() and words & _words(column):

@@ -7,28 +7,27 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from stream_recs.errors import BadInput
-from stream_recs.ingest.batch import MAX_MESSAGE_BYTES
 from stream_recs.ingest.files.columns import Columns
+from stream_recs.ingest.files.delimited import read_delimited
 from stream_recs.ingest.files.json_lines import read_json_lines
 from stream_recs.ingest.files.parquet import read_parquet
-from stream_recs.ingest.files.rows import Row
+from stream_recs.ingest.files.rows import Rows
 from stream_recs.ingest.files.scratch import Scratch
-from stream_recs.ingest.files.tables import MAX_TITLE_LINES, read_delimited
+from stream_recs.ingest.files.text import Text
 
 STANDARD_INPUT = "-"
 GZIP, PARQUET = b"\x1f\x8b", b"PAR1"
 JSON_START = re.compile(r'\[?\s*(\{\s*"|\{?$)')
-MAX_LINE = MAX_MESSAGE_BYTES
 BUFFER = 64 << 10
 
 
-def read_rows(name: str, columns: Columns) -> Iterator[Row]:
-    """A file's rows, in its own order."""
+def read_rows(name: str, columns: Columns) -> Iterator[Rows]:
+    """Pages of a file's rows, in its own order."""
     try:
         with ExitStack() as stack:
             file: Any = sys.stdin.buffer if name == STANDARD_INPUT else stack.enter_context(Path(name).open("rb"))
@@ -39,7 +38,7 @@ def read_rows(name: str, columns: Columns) -> Iterator[Row]:
             if stream.start == PARQUET:  # its index is at its end, so it cannot be read as a stream
                 yield from read_parquet((file if seekable else _copy(stream, stack)).fileno(), columns)
             else:
-                yield from _read_text(io.BufferedReader(stream, BUFFER), columns)
+                yield from _read_text(Text(io.BufferedReader(stream, BUFFER)), columns)
     except (OSError, EOFError, zlib.error) as error:
         raise BadInput(getattr(error, "strerror", None) or f"damaged: {error}") from None
 
@@ -66,24 +65,9 @@ def _copy(stream: io.RawIOBase, stack: ExitStack) -> Scratch:
     return copy
 
 
-def _read_text(file: IO[bytes], columns: Columns) -> Iterator[Row]:
-    lines = _lines(file)
-    head = list(islice(lines, MAX_TITLE_LINES))
-    starts = list(islice(filter(None, map(str.strip, head)), 2))
+def _read_text(text: Text, columns: Columns) -> Iterator[Rows]:
+    starts = list(islice(filter(None, map(str.strip, text.head)), 2))
     if not starts:
         raise BadInput("it is empty")
     as_json = any(map(JSON_START.match, starts))  # the first line may be cut off
-    return (read_json_lines if as_json else read_delimited)(chain(head, lines), columns)
-
-
-def _lines(file: IO[bytes]) -> Iterator[str]:
-    readline, number = io.TextIOWrapper(file, "utf-8-sig").readline, 1
-    try:
-        while line := readline(MAX_LINE):
-            if len(line) == MAX_LINE:
-                raise BadInput(f"line {number} is too long: the limit is {MAX_LINE:,} characters")
-            yield line
-            number += 1
-    except UnicodeDecodeError as error:
-        number += error.object.count(b"\n", 0, error.start)
-        raise BadInput(f"line {number} is not UTF-8 text: save the file as CSV in UTF-8") from None
+    return (read_json_lines if as_json else read_delimited)(text, columns)

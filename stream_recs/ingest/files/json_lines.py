@@ -1,6 +1,7 @@
 """JSON Lines: an event, or an array of them, on each line."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -8,16 +9,24 @@ import msgspec
 from stream_recs.errors import BadInput
 from stream_recs.ingest.files.columns import Columns, match
 from stream_recs.ingest.files.memo import ENTRY_BYTES, Memo
-from stream_recs.ingest.files.rows import LAST, Row, Unreadable, placed
+from stream_recs.ingest.files.rows import LAST, LINE, TIME, WHOLE, Rows, pages, sort_time
+from stream_recs.ingest.files.text import Text, lines_of
 from stream_recs.ingest.files.values import readers
 
 MAX_TEXT = 4096  # characters of an array's line, or of one element, that a dead letter keeps
 MAX_KEY = 1024  # characters of a key that are kept to check --columns against
 
 Plan = tuple[dict[str, Any], list[tuple[str, str]]]  # what every event starts from, and each field's key
+Row = tuple[float, int, dict[str, Any] | tuple[str, str]]  # its values in the columns TIME, LINE and WHOLE
 
 
-def read_json_lines(lines: Iterable[str], columns: Columns) -> Iterator[Row]:
+def read_json_lines(text: Text, columns: Columns) -> Iterator[Rows]:
+    lines = chain.from_iterable(map(lines_of, iter(text.block, "")))
+    for page in pages(_rows(lines, columns), lambda row: len(msgspec.json.encode(row))):
+        yield Rows(dict(zip((TIME, LINE, WHOLE), map(list, zip(*page, strict=True)), strict=True)))
+
+
+def _rows(lines: Iterable[str], columns: Columns) -> Iterator[Row]:
     read, keys_seen = readers(columns.time_format), dict[str, None]()
 
     def plan(keys: tuple[str, ...]) -> Plan:
@@ -34,18 +43,19 @@ def read_json_lines(lines: Iterable[str], columns: Columns) -> Iterator[Row]:
             if text.strip() in ("[", "{") and not keys_seen:
                 raise BadInput("JSON must have one event on each line; `jq -c '.[]'` makes that of an array") from None
             if text.strip():
-                yield LAST, line, Unreadable(f"unreadable line: {error}", text.strip())
+                yield LAST, line, (f"unreadable line: {error}", text.strip())
             continue
         quoted = False
         for given in body if isinstance(body, list) else (body,):
             try:
                 if not isinstance(given, dict):
                     raise BadInput("an event must be a JSON object")
-                yield placed(line, _event(given, plans[tuple(given)], read))
+                event = _event(given, plans[tuple(given)], read)
+                yield sort_time(event.get("ts"), event.get("kind")), line, event
             except BadInput as error:
                 # A line is quoted once, since it may have half a million bad elements. The others quote themselves.
                 quote = msgspec.json.encode(given).decode() if quoted else text.strip()
-                yield LAST, line, Unreadable(str(error), quote[:MAX_TEXT])
+                yield LAST, line, (str(error), quote[:MAX_TEXT])
                 quoted = True
     columns.refuse_absent(list(keys_seen))
 

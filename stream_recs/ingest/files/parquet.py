@@ -7,8 +7,8 @@ from typing import Any
 
 from stream_recs.errors import BadInput
 from stream_recs.ingest.files.columns import Columns, Layout, match_table
-from stream_recs.ingest.files.rows import Row
-from stream_recs.ingest.files.tables import table_rows
+from stream_recs.ingest.files.rows import Rows
+from stream_recs.ingest.files.tables import Table
 
 CHUNK_ROWS = 2048  # DuckDB reads this many at once, however long they are
 MAX_CHUNK_BYTES = 64 << 20  # more than that many good events can hold
@@ -21,7 +21,7 @@ CONFIG: dict[str, Any] = {
 }
 
 
-def read_parquet(descriptor: int, columns: Columns) -> Iterator[Row]:
+def read_parquet(descriptor: int, columns: Columns) -> Iterator[Rows]:
     if sys.platform == "win32":
         raise BadInput("Parquet cannot be read on Windows: save it as CSV, or use WSL 2")
     import duckdb  # slow to import, and no other format needs it
@@ -38,7 +38,7 @@ def read_parquet(descriptor: int, columns: Columns) -> Iterator[Row]:
             database.execute(f"SELECT {', '.join(cells)} FROM {table}")
             rows = chain.from_iterable(iter(lambda: database.fetchmany(CHUNK_ROWS), []))
             selected = Layout({name: place for place, name in enumerate(layout.places)}, layout.kind)
-            yield from table_rows(enumerate(rows, 1), len(layout.places), None, selected, columns)
+            yield from Table(selected, columns.time_format, len(cells), None).read_records(enumerate(rows, 1))
         except duckdb.OutOfMemoryException:
             raise BadInput(f"its values are too long to read in {CONFIG['memory_limit']}: save it as CSV") from None
         except duckdb.Error as error:

@@ -1,37 +1,103 @@
-"""What a file is read into."""
+"""What a file is read into: rows, held as columns so that most work on them runs in C."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple, Self, TypeVar
 
-import msgspec
+PAGE_BYTES = 32 << 10
 
-from stream_recs.ingest.batch import Batch
+# The sort times of rows with no time. Catalogue rows go first, so that a hidden item is never shown.
+# Other events get the time at which they are learned, which is later than any time in the file.
+FIRST, LAST = -1.0, 1e18
+
+# The columns that are not fields of an event.
+TIME = "@time"  # what the rows are sorted by
+LINE = "@line"
+FILE = "@file"  # which of several merged files the row is from
+WHOLE = "@whole"  # a row that is not split into columns: a JSON object, or the two fields of an `Unreadable`
+
+T = TypeVar("T")
 
 
 class Unreadable(NamedTuple):
-    """A row that could not even be split into fields."""
+    """A row that could not be split into fields."""
 
     reason: str
     text: str
 
 
 Raw = dict[str, Any] | Unreadable
-Row = tuple[float, int, Raw]  # its place in time, its line, and the event
-decode_rows = msgspec.json.Decoder(list[Row]).decode
-
-# The places of rows with no time, outside every real one. The catalogue goes first, so that a hidden item is never
-# shown. Other events are stamped as they are learned, which is later than any time in the file.
-FIRST, LAST = -1.0, 1e18
 
 
-def placed(line: int, event: dict[str, Any]) -> Row:
-    time = event.get("ts")
-    if type(time) is not float:
-        time = FIRST if event.get("kind") == "item" else LAST
-    return time, line, event
+class Rows:
+    """Lists of equal length, which are never changed. None in a field's list is a field left out."""
+
+    def __init__(self, columns: dict[str, list[Any]]) -> None:
+        self.columns = columns
+        self.times: list[float] = columns[TIME]
+        self.lines: list[int] = columns[LINE]
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        names = dict.fromkeys(name for part in parts for name in part.columns)
+        return cls({name: list(chain.from_iterable(part.column(name) for part in parts)) for name in names})
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, part: slice) -> Self:
+        return type(self)({name: column[part] for name, column in self.columns.items()})
+
+    def take(self, indexes: Sequence[int]) -> Self:
+        return type(self)({name: [column[k] for k in indexes] for name, column in self.columns.items()})
+
+    def column(self, name: str) -> list[Any]:
+        return self.columns.get(name) or [None] * len(self)
+
+    def field(self, name: str) -> list[Any]:
+        """One field of every row, whether or not the row is split into columns."""
+        if WHOLE not in self.columns:
+            return self.column(name)
+        pairs = zip(self.columns[WHOLE], self.column(name), strict=True)
+        return [whole.get(name) if type(whole) is dict else value for whole, value in pairs]
+
+    def split_fields(self) -> dict[str, list[Any]]:
+        return {name: column for name, column in self.columns.items() if name not in (TIME, LINE, FILE, WHOLE)}
+
+    def events(self) -> list[Raw]:
+        fields = self.split_fields()
+        events: list[Raw] = [{} if whole is None else _as_raw(whole) for whole in self.column(WHOLE)]
+        for name, column in fields.items():
+            for event, value in zip(events, column, strict=True):
+                if value is not None:
+                    event[name] = value  # type: ignore[index]
+        return events
 
 
-def add_row(batch: Batch, raw: Raw, origin: object) -> None:
-    if isinstance(raw, dict):
-        batch.add(raw, origin)
-    else:
-        batch.reject(raw.reason, origin, raw.text.encode())
+def _as_raw(whole: dict[str, Any] | tuple[str, str]) -> Raw:
+    return whole if isinstance(whole, dict) else Unreadable(*whole)
+
+
+def sort_time(ts: object, kind: object) -> float:
+    if type(ts) is float:
+        return ts
+    return FIRST if kind == "item" else LAST
+
+
+def pages(rows: Iterable[T], size_of: Callable[[T], int], max_bytes: int = PAGE_BYTES) -> Iterator[list[T]]:
+    """Group rows into pages. Each ends with the row that takes it to `max_bytes`.
+
+    >>> list(pages(["a", "bbbbbb", "c", "d"], len, max_bytes=5))
+    [['a', 'bbbbbb'], ['c', 'd']]
+    """
+    page, size = [], 0
+    for row in rows:
+        page.append(row)
+        size += size_of(row)
+        if size >= max_bytes:
+            yield page
+            page, size = [], 0
+    if page:
+        yield page

@@ -3,16 +3,16 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
+from functools import cache
 from typing import Self
 
 from stream_recs.errors import BadInput
-from stream_recs.ingest.batch import Batch
+from stream_recs.ingest.batch import INTERACTION_FIELDS, Batch
 from stream_recs.ingest.files.columns import Columns
 from stream_recs.ingest.files.formats import STANDARD_INPUT, read_rows
-from stream_recs.ingest.files.pages import pages
-from stream_recs.ingest.files.rows import Raw, Row, add_row
+from stream_recs.ingest.files.rows import FILE, Rows
 from stream_recs.ingest.files.scratch import Scratch
-from stream_recs.ingest.files.spool import Spool, interleaved
+from stream_recs.ingest.files.spool import Spool
 from stream_recs.ingest.files.survey import Survey
 from stream_recs.settings import Settings
 
@@ -51,20 +51,20 @@ class Source:
     def __len__(self) -> int:
         return len(self.spool)
 
-    def rows(self) -> Iterator[Row]:
-        """In stable time order."""
-        return self.spool.by_time(0, len(self), 0)
+    def by_time(self) -> Iterator[Rows]:
+        """Pages of all the rows, in stable time order."""
+        return self.spool.by_time(0, len(self))
 
     def origin(self, line: int) -> str:
         return f"{self.name} line {line}"
 
-    def doubts(self) -> list[str]:
-        return [f"{self.name}: {doubt}" for doubt in self.survey.doubts(self.settings)]
+    def notes(self) -> list[str]:
+        return [f"{self.name}: {note}" for note in self.survey.notes(self.settings)]
 
     def _read(self) -> None:
-        for page in pages(read_rows(self.path, self.columns)):
+        for page in read_rows(self.path, self.columns):
             self.spool.append(page)
-            self.survey.add(page.rows)
+            self.survey.add(page)
         self.survey.refuse_other_scale(self.settings)
         if not self.columns.time_format:
             self.survey.refuse_dates_as_numbers()
@@ -72,31 +72,29 @@ class Source:
 
     def _refuse_if_no_row_is_good(self) -> None:
         complaint = "it has no rows"
-        for number, (_, line, raw) in enumerate(self.spool.between(0, len(self))):
+        for number, page in enumerate(self.spool.between(0, len(self))):
             batch = Batch(self.settings)
-            add_row(batch, raw, line)
-            if not batch.rejects:
+            add_rows(batch, page, [self])
+            if len(batch.rejects) < len(page):
                 return
             if not number:
                 _, reason, _, payload = batch.rejects[0]
-                complaint = f"no row could be read. Line {line}: {described(reason, payload)}"
+                complaint = f"no row could be read. Line {page.lines[0]}: {described(reason, payload)}"
         raise BadInput(complaint)
 
 
-class Origin:
-    """The row that is being added to a batch. It is spelled out only if that row is rejected, which saves time."""
+def add_rows(batch: Batch, rows: Rows, sources: Sequence[Source]) -> None:
+    """Add rows of one source, or of several if they have the column `FILE`."""
+    files, events = rows.column(FILE), cache(rows.events)
 
-    __slots__ = ("line", "source")
-    source: Source
-    line: int
+    def add_one(k: int) -> None:
+        event, origin = events()[k], sources[files[k] or 0].origin(rows.lines[k])
+        if isinstance(event, dict):
+            batch.add(event, origin)
+        else:
+            batch.reject(event.reason, origin, event.text.encode())
 
-    def __str__(self) -> str:
-        return self.source.origin(self.line)
-
-
-def in_time_order(sources: Sequence[Source]) -> Iterator[tuple[Source, int, Raw]]:
-    """The rows of several files as one log. On a tie, the file named first goes first."""
-    return (row[1:] for row in interleaved({source: source.rows() for source in sources}))
+    batch.add_columns({name: rows.field(name) for name in INTERACTION_FIELDS}, add_one)
 
 
 def described(reason: str, payload: bytes) -> str:
@@ -107,5 +105,5 @@ def described(reason: str, payload: bytes) -> str:
 
 
 def printable(text: str) -> str:
-    """Users' text must not steer the terminal."""
+    """Escape control characters, so that text from a file cannot send commands to the terminal."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -1,11 +1,13 @@
 """Looks over a whole file for what no single row shows: the wrong scale, or numbers that are not epoch times."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import Counter
+from operator import countOf
 from time import time as now
 
 from stream_recs.errors import BadInput
-from stream_recs.ingest.files.rows import FIRST, LAST, Row
+from stream_recs.ingest.files.rows import FIRST, LAST, WHOLE, Rows
 from stream_recs.settings import RATING_LIMIT, Settings
 
 # Dates written as numbers, and the stretch of the 1970s that they would be taken for.
@@ -28,33 +30,39 @@ class Survey:
         self.ratings = Counter[float]()  # how often each occurs
         self._first_lines: dict[float, int] = {}
 
-    def add(self, page: list[Row]) -> None:
+    def add(self, page: Rows) -> None:
         if self.rows < IDS_CHECKED and not self._mangled_id:
-            ids = (str(event.get(name)) for _, _, event in page if type(event) is dict for name in ("user", "item"))
+            ids = (str(each) for pair in zip(page.field("user"), page.field("item"), strict=True) for each in pair)
             self._mangled_id = next(filter(ID_AS_FLOAT.fullmatch, ids), None)
         self.rows += len(page)
-        if times := sorted([time for time, _, _ in page if FIRST < time < LAST]):
-            self.earliest, self.latest = min(self.earliest, times[0]), max(self.latest, times[-1])
-        for time, line, event in page:
-            if type(event) is not dict:
-                continue
-            if (kind := event.get("kind")) == "item":
-                self._expired += isinstance(expires := event.get("expires"), float | int) and expires < now()
-                continue
-            self.is_catalogue = False
-            if time == LAST and event.get("ts") is None and "user" in event and "item" in event:
-                self._untimed += 1
-            if (rating := event.get("rating")) is not None:
-                self._add_rating(rating, line)
-            elif kind is None:
-                self._unrated += 1
+        times = sorted(page.times)
+        if real := times[bisect_right(times, FIRST) : bisect_left(times, LAST)]:
+            self.earliest, self.latest = min(self.earliest, real[0]), max(self.latest, real[-1])
 
-    def _add_rating(self, rating: object, line: int) -> None:
-        if isinstance(rating, float | int) and abs(rating) <= RATING_LIMIT:  # beyond that it is on no scale
-            if rating not in self.ratings:
-                rating = round(rating, 2)
-                self._first_lines.setdefault(rating, line)
-            self.ratings[rating] += 1
+        kinds = page.field("kind")
+        if WHOLE in page.columns or "item" in kinds:
+            expiries = (at for kind, at in zip(kinds, page.field("expires"), strict=True) if kind == "item")
+            self._expired += sum(isinstance(at, float | int) and at < now() for at in expiries)
+            wholes = page.column(WHOLE)
+            page = page.take([k for k, kind in enumerate(kinds) if kind != "item" and type(wholes[k]) is not tuple])
+        if page:
+            self.is_catalogue = False
+            self._add_ratings(page)
+        if times[-1] == LAST:
+            fields = zip(page.field("ts"), page.field("user"), page.field("item"), strict=True)
+            self._untimed += sum(ts is None and user is not None and item is not None for ts, user, item in fields)
+
+    def _add_ratings(self, page: Rows) -> None:
+        kinds, ratings = page.field("kind"), page.field("rating")
+        if not all(kinds):
+            self._unrated += countOf(zip(kinds, ratings, strict=True), (None, None))
+        if ratings.count(None) == len(ratings):
+            return
+        for given, count in Counter([each for each in ratings if isinstance(each, (float, int))]).items():
+            if abs(given) <= RATING_LIMIT:  # beyond that it is on no scale
+                if (rating := round(given, 2)) not in self.ratings:
+                    self._first_lines[rating] = page.lines[ratings.index(given)]
+                self.ratings[rating] += count
 
     def refuse_other_scale(self, settings: Settings) -> None:
         """A rating or two off the scale, or one in a hundred, are slips. More mean that the rest are misread too."""
@@ -77,20 +85,20 @@ class Survey:
             if low <= self.earliest <= self.latest <= high:
                 raise BadInput(f"its times look less like epoch seconds than like {spelling}")
 
-    def doubts(self, settings: Settings) -> list[str]:
+    def notes(self, settings: Settings) -> list[str]:
         """What the user should know, though it is no reason to stop."""
-        doubts = []
+        notes = []
         if self._untimed:
-            doubts.append(f"{self._untimed:,} of its {self.rows:,} rows have no time, and count as happening now")
+            notes.append(f"{self._untimed:,} of its {self.rows:,} rows have no time, and count as happening now")
         if self._unrated and self.ratings:
-            doubts.append(f"{self._unrated:,} of its {self.rows:,} rows have no rating, and count as clicks")
+            notes.append(f"{self._unrated:,} of its {self.rows:,} rows have no rating, and count as clicks")
         if self._expired:
-            doubts.append(f"{self._expired:,} of its {self.rows:,} rows expire in the past, which hides their items")
+            notes.append(f"{self._expired:,} of its {self.rows:,} rows expire in the past, which hides their items")
         if self._mangled_id:
-            doubts.append(f"the id {self._mangled_id} looks like a number that an export rewrote; it is kept as text")
+            notes.append(f"the id {self._mangled_id} looks like a number that an export rewrote; it is kept as text")
         if self.ratings.total() >= 30 and max(self.ratings) <= (settings.rating_min + settings.rating_max) / 2:
-            doubts.append(
+            notes.append(
                 f"no rating is above {max(self.ratings):g}, so all are low on a scale up to "
                 f"{settings.rating_max:g}: see --rating-max"
             )
-        return doubts
+        return notes

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
 from functools import partial
@@ -11,8 +11,9 @@ from typing import Any
 import msgspec
 
 from stream_recs.ingest.events import MILLISECONDS_FROM, epoch_seconds
-from stream_recs.ingest.files.memo import Memo
 
+NULLS = ("NULL", "\\N")  # how databases export an empty cell
+_SECONDS_DIGITS = 10
 _DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")  # 1,000 may be a thousand
 _DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 # With the year first, or the month in letters, day and month cannot be taken for one another.
@@ -23,14 +24,26 @@ _MONTH_IN_LETTERS = re.compile(r"(?=.*\b\d{4}\b).*(jan|feb|mar|apr|may|jun|jul|a
 def readers(time_format: str | None) -> dict[str, Callable[[str], Any]]:
     """How to read each field that is not plain text."""
     time = partial(read_time_as, time_format) if time_format else read_time
-    number = Memo(read_number, len).__getitem__  # a scale has few values
-    return {
-        "rating": number,
-        "boost": number,
-        "ts": time,
-        "expires": time,
-        "tags": read_tags,
-    }
+    return {"rating": read_number, "boost": read_number, "ts": time, "expires": time, "tags": read_tags}
+
+
+def read_cells(cells: Sequence[str], read: Callable[[str], Any] | None) -> list[Any]:
+    """The values of a column, with None for an empty cell. `read` is called once for each distinct cell.
+
+    >>> read_cells([" 4,5", "NULL", "", "x"], read_number)
+    [4.5, None, None, 'x']
+    """
+    if all(cells):  # two usual columns need no work cell by cell: ids with no spaces, and whole seconds
+        joined = "".join(cells)
+        if not read and joined.split(maxsplit=1) == [joined] and not any(null in joined for null in NULLS):
+            return list(cells)
+        if read is read_time and joined.isdecimal() and max(map(len, cells)) <= _SECONDS_DIGITS:
+            return list(map(float, cells))
+    values = dict.fromkeys(cells)
+    for cell in values:
+        if (text := cell.strip()) and text not in NULLS:
+            values[cell] = read(text) if read else text
+    return list(map(values.__getitem__, cells))
 
 
 def read_number(text: str) -> float | str:
@@ -62,7 +75,7 @@ def read_time(text: str) -> float | str:
     >>> read_time("05-10-2020 03:31")
     '05-10-2020 03:31'
     """
-    if len(text) <= 10 and text.isdecimal():
+    if len(text) <= _SECONDS_DIGITS and text.isdecimal():
         return float(text)
     with suppress(ValueError, OverflowError):
         if text[4:5] == "-" or not isinstance(number := read_number(text), float):
