@@ -14,7 +14,6 @@ from stream_recs.engine.engine import Engine
 from stream_recs.errors import OffsetsMoved
 from stream_recs.ingest.batch import Batch, Report
 from stream_recs.ingest.files import Log, Source
-from stream_recs.ingest.files.digest import digest
 from stream_recs.store.offsets import Span, stored_offsets
 
 BEGINNING = "0"
@@ -45,7 +44,7 @@ class Load:
         self._engine, self._parts, self.progress = engine, dict[str, Part](), list[Progress]()
         self._offsets = stored_offsets(engine.store)
         for source in sorted(sources, key=len):  # a file may be the beginning of a longer one that is also given
-            family = f"file:{digest(source.spool, 1)}:"
+            family = f"file:{source.digest(1)}:"
             known = [name for name in (*self._offsets, *self._parts) if name.startswith(family)]
             parts, is_new = _parts_of(source, family, known)
             learned = sum(self._offsets.get(part.name, 0) for part in parts)
@@ -97,7 +96,7 @@ def _parts_of(source: Source, family: str, known: Iterable[str]) -> tuple[list[P
     """The parts that earlier loads made of the file's beginning, then the rest; and whether there is any rest."""
 
     def mark(rows: int) -> str:
-        return f"{rows}.{digest(source.spool, rows)}"
+        return f"{rows}.{source.digest(rows)}"
 
     follows = {until: after for after, until in (name.removeprefix(family).split(":") for name in known)}
     ends = sorted(set(map(_rows_before, follows)), reverse=True)

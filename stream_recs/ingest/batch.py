@@ -15,7 +15,7 @@ from pydantic_core import SchemaValidator, core_schema, from_json, to_json
 
 from stream_recs.errors import explain
 from stream_recs.ingest.events import Event
-from stream_recs.ingest.kinds import kind_name, kinds_under
+from stream_recs.ingest.kinds import CUSTOM_KIND, KINDS, kind_name, kinds_under
 from stream_recs.settings import Settings
 from stream_recs.store.dead_letters import Reject
 from stream_recs.store.offsets import Span
@@ -27,6 +27,9 @@ MAX_BATCH_EVENTS = 2000
 MAX_REJECTED_BYTES = 4 << 20  # in one batch; a good event is small, but a bad one is kept as it came
 
 INTERACTION_FIELDS = tuple(Event.model_fields)
+_INTERACTION_MODELS = {kind.model for kind in KINDS.values() if kind.is_interaction}
+_VALIDATORS = {name: kind.model.__pydantic_validator__.validate_python for name, kind in KINDS.items()}
+_validate_custom_kind = CUSTOM_KIND.model.__pydantic_validator__.validate_python
 _INVALID: Any = object()  # stands in a column for a value that its field does not accept
 
 
@@ -80,6 +83,7 @@ class Batch:
 
     def __init__(self, settings: Settings, capacity: int = MAX_BATCH_EVENTS) -> None:
         self.settings, self.kinds, self._capacity = settings, kinds_under(settings), capacity
+        self._rating_min, self._rating_max = settings.rating_min, settings.rating_max
         self.interactions = Interactions()
         self.instructions: list[Instruction] = []
         self.event_ids: dict[int, str] = {}  # by place, of the events that have one
@@ -107,12 +111,12 @@ class Batch:
             if len(message) > MAX_MESSAGE_BYTES:
                 raise ValueError(f"a message may have at most {MAX_MESSAGE_BYTES} bytes")
             body = from_json(message)
-            if isinstance(body, list) and len(body) > MAX_MESSAGE_EVENTS:
+            if type(body) is list and len(body) > MAX_MESSAGE_EVENTS:
                 raise ValueError(f"a message may hold at most {MAX_MESSAGE_EVENTS} events")
         except ValueError as error:
             self.reject(f"unreadable message: {error}", origin, message)
             return
-        if isinstance(body, list):
+        if type(body) is list:
             for index, raw in enumerate(body):
                 self.add(raw, f"{origin}[{index}]", sent)
         else:
@@ -126,19 +130,20 @@ class Batch:
             reason = explain(error) if isinstance(error, ValidationError) else str(error)
             self.reject(reason, origin, _as_json(raw))
             return
-        if isinstance(event, Event):
+        place, fields = self._size, event.__dict__  # a model's attributes take three times as long to read
+        if type(event) in _INTERACTION_MODELS:
             columns = self.interactions
-            columns.places.append(self._size)
-            columns.users.append(event.user)
-            columns.items.append(event.item)
+            columns.places.append(place)
+            columns.users.append(fields["user"])
+            columns.items.append(fields["item"])
             columns.kinds.append(kind)
-            columns.ratings.append(event.rating)
+            columns.ratings.append(fields["rating"])
             columns.times.append(ts)
         else:
-            self.instructions.append(Instruction(self._size, event, ts))
-        if event.id is not None:
-            self.event_ids[self._size] = event.id
-        self._size += 1
+            self.instructions.append(Instruction(place, event, ts))
+        if fields["id"] is not None:
+            self.event_ids[place] = fields["id"]
+        self._size = place + 1
 
     def add_columns(self, columns: Mapping[str, Sequence[Any]], add_one: Callable[[int], None]) -> None:
         """Add many events from a column for each of `INTERACTION_FIELDS`, in which None is a field left out.
@@ -197,17 +202,19 @@ class Batch:
 
     def check(self, raw: object, sent: float | None = None) -> tuple[str, Any, float]:
         """An event's kind, its model and its time. It raises `ValueError` if the event is bad, and adds nothing."""
-        fields = raw if type(raw) is dict else _fields_of(raw)
-        kind = kind_name(fields)
+        given = raw if type(raw) is dict else _fields_of(raw)
+        if type(kind := given.get("kind")) is not str:
+            kind = kind_name(given)
         if kind not in self.kinds:
             raise ValueError(f"kind: {kind[:40]!r} is not one of {', '.join(sorted(self.kinds))}")
-        event = self.kinds[kind].model.__pydantic_validator__.validate_python(fields)
+        event = _VALIDATORS.get(kind, _validate_custom_kind)(given)
 
-        rating = event.rating if isinstance(event, Event) else None
-        if rating is not None and not self.settings.rating_min <= rating <= self.settings.rating_max:
-            scale = f"{self.settings.rating_min:g} to {self.settings.rating_max:g}"
+        fields = event.__dict__
+        rating, ts = fields.get("rating"), fields["ts"]
+        if rating is not None and not self._rating_min <= rating <= self._rating_max:
+            scale = f"{self._rating_min:g} to {self._rating_max:g}"
             raise ValueError(f"rating: {rating:g} is outside {scale} (rating_min and rating_max)")
-        return kind, event, self._time(event.ts, sent)
+        return kind, event, ts if ts is not None and ts <= self._now else self._time(ts, sent)
 
     def _time(self, ts: float | None, sent: float | None) -> float:
         if ts is None:

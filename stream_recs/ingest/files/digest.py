@@ -6,51 +6,53 @@ the first, which is the start of that line.
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 
-from stream_recs.ingest.files.rows import WHOLE, Unreadable
-from stream_recs.ingest.files.spool import Spool
+from stream_recs.ingest.files.rows import WHOLE, Raw, Rows, Unreadable
 
 ARRAY_ROWS = 250
 UNHASHED = "deleted"
 
 
-def digest(spool: Spool, stop: int) -> str:
-    """Names the first `stop` rows, whatever comes after them."""
-    sha, count = hashlib.sha256(b"["), 0  # the rows in the array that is open
-    for rows in _as_hashed(spool, stop):
+class Digest:
+    def __init__(self) -> None:
+        self._sha, self._count = hashlib.sha256(b"["), 0  # the rows in the array that is open
+        self._bad_line, self._bad_text = 0, ""
+
+    def __str__(self) -> str:
+        sha = self._sha.copy()
+        sha.update(b"]")
+        return sha.hexdigest()[:24]
+
+    def add(self, page: Rows) -> None:
+        rows = list(zip(page.times, page.lines, self._events(page), strict=True))
         while rows:
-            part, rows = rows[: ARRAY_ROWS - count], rows[ARRAY_ROWS - count :]
-            sha.update(b"," if count else b"")
-            sha.update(memoryview(msgspec.json.encode(part))[1:-1])
-            count = (count + len(part)) % ARRAY_ROWS
-            sha.update(b"" if count else b"][")
-    sha.update(b"]")
-    return sha.hexdigest()[:24]
+            part, rows = rows[: ARRAY_ROWS - self._count], rows[ARRAY_ROWS - self._count :]
+            self._sha.update(b"," if self._count else b"")
+            self._sha.update(memoryview(msgspec.json.encode(part))[1:-1])
+            self._count = (self._count + len(part)) % ARRAY_ROWS
+            self._sha.update(b"" if self._count else b"][")
 
-
-def _as_hashed(spool: Spool, stop: int) -> Iterator[list[tuple[float, int, Any]]]:
-    bad_line, text = 0, ""
-    for page in spool.between(0, stop):
-        events: list[Any]
+    def _events(self, page: Rows) -> Iterable[object]:
         if WHOLE in page.columns:
-            events = page.events()
-            for k, (line, event) in enumerate(zip(page.lines, events, strict=True)):
-                if isinstance(event, dict):
-                    event.pop(UNHASHED, None)
-                elif line == bad_line:
-                    events[k] = Unreadable(event.reason, text)
-                else:
-                    bad_line, text = line, event.text
-        else:
-            fields = page.split_fields()
-            fields.pop(UNHASHED, None)
-            events = list(map(_struct(tuple(fields)), *fields.values()))
-        yield list(zip(page.times, page.lines, events, strict=True))
+            return map(self._as_hashed, page.lines, page.events())
+        fields = _hashed_fields(page.split_fields())
+        return map(_struct(tuple(fields)), *fields.values())
+
+    def _as_hashed(self, line: int, event: Raw) -> Raw:
+        if isinstance(event, dict):
+            return _hashed_fields(event)
+        if line != self._bad_line:
+            self._bad_line, self._bad_text = line, event.text
+        return Unreadable(event.reason, self._bad_text)
+
+
+def _hashed_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name != UNHASHED} if UNHASHED in fields else fields
 
 
 @lru_cache

@@ -33,7 +33,7 @@ class Log:
             count = min(batch.room, bisect_left(self._page.times, before))
             rows, self._page = self._page[:count], self._page[count:] or next(self._pages, None)
             add_rows(batch, rows, self._sources)
-            taken.update(rows.columns[FILE])
+            taken.update(rows.columns[FILE] if len(self._sources) > 1 else {0: count})
         return taken
 
 

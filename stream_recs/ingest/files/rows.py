@@ -76,7 +76,7 @@ class Rows:
         return events
 
 
-def _as_raw(whole: dict[str, Any] | tuple[str, str]) -> Raw:
+def _as_raw(whole: dict[str, Any] | Sequence[str]) -> Raw:
     return whole if isinstance(whole, dict) else Unreadable(*whole)
 
 

@@ -9,6 +9,7 @@ from typing import Self
 from stream_recs.errors import BadInput
 from stream_recs.ingest.batch import INTERACTION_FIELDS, Batch
 from stream_recs.ingest.files.columns import Columns
+from stream_recs.ingest.files.digest import Digest
 from stream_recs.ingest.files.formats import STANDARD_INPUT, read_rows
 from stream_recs.ingest.files.rows import FILE, Rows
 from stream_recs.ingest.files.scratch import Scratch
@@ -55,6 +56,15 @@ class Source:
         """Pages of all the rows, in stable time order."""
         return self.spool.by_time(0, len(self))
 
+    def digest(self, rows: int) -> str:
+        """Names the first `rows` rows, whatever comes after them."""
+        if rows == len(self):
+            return self._digest
+        digest = Digest()
+        for page in self.spool.between(0, rows):
+            digest.add(page)
+        return str(digest)
+
     def origin(self, line: int) -> str:
         return f"{self.name} line {line}"
 
@@ -62,9 +72,12 @@ class Source:
         return [f"{self.name}: {note}" for note in self.survey.notes(self.settings)]
 
     def _read(self) -> None:
+        digest = Digest()
         for page in read_rows(self.path, self.columns):
             self.spool.append(page)
             self.survey.add(page)
+            digest.add(page)
+        self._digest = str(digest)
         self.survey.refuse_other_scale(self.settings)
         if not self.columns.time_format:
             self.survey.refuse_dates_as_numbers()

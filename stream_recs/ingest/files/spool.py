@@ -1,10 +1,12 @@
 """Holds a file's rows in bounded memory, and gives them back in the file's order or in time order."""
 
-import marshal
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import closing
+from operator import itemgetter
+
+from msgspec import json, msgpack
 
 from stream_recs.errors import Unavailable
 from stream_recs.ingest.files.rows import Rows, pages
@@ -29,7 +31,7 @@ class Spool:
         self._in_order = self._in_order and self._latest <= page.times[0] and page.times == sorted(page.times)
         self._latest = page.times[-1]
         self._names |= dict.fromkeys(page.columns)
-        self._starts.append(self._scratch.append(data := marshal.dumps(page.columns)))
+        self._starts.append(self._scratch.append(data := _encode(page)))
         self._sizes.append(len(data))
         self._firsts.append(len(self) + len(page))
 
@@ -38,7 +40,7 @@ class Spool:
         if start >= stop:
             return
         for number in range(bisect_right(self._firsts, start) - 1, bisect_left(self._firsts, stop)):
-            page = Rows(marshal.loads(self._scratch.read(self._starts[number], self._sizes[number])))
+            page = _decode(self._scratch.read(self._starts[number], self._sizes[number]))
             first = self._firsts[number]
             yield page if start <= first <= stop - len(page) else page[max(start - first, 0) : stop - first]
 
@@ -60,15 +62,25 @@ class Spool:
                     f"PRAGMA temp_store = FILE; PRAGMA cache_size = -{SORT_MEMORY >> 10}; CREATE TABLE rows (time, row)"
                 )
                 for page in self.between(start, stop):
-                    rows = map(marshal.dumps, zip(*map(page.column, self._names), strict=True))
+                    rows = map(json.Encoder().encode, zip(*map(page.column, self._names), strict=True))
                     database.executemany("INSERT INTO rows VALUES (?, ?)", zip(page.times, rows, strict=True))
-                for found in pages(
-                    (row for (row,) in database.execute("SELECT row FROM rows ORDER BY time, rowid")), len
-                ):
-                    columns = zip(self._names, zip(*map(marshal.loads, found), strict=True), strict=True)
-                    result.append(Rows({name: list(column) for name, column in columns}))
+                in_order = map(itemgetter(0), database.execute("SELECT row FROM rows ORDER BY time, rowid"))
+                for found in pages(in_order, len):
+                    columns = map(list, zip(*json.decode(b"[%b]" % b",".join(found)), strict=True))
+                    result.append(Rows(dict(zip(self._names, columns, strict=True))))
         except sqlite3.OperationalError as error:
             raise Unavailable(
                 f"this input needs a temporary folder, and sorting in it failed ({error}): set TMPDIR to one with room"
             ) from None
         return result
+
+
+def _encode(page: Rows) -> bytes:
+    try:
+        return msgpack.encode(page.columns)
+    except OverflowError:  # JSON is slower, but holds integers of any size
+        return json.encode(page.columns)
+
+
+def _decode(data: bytes) -> Rows:
+    return Rows(json.decode(data) if data.startswith(b"{") else msgpack.decode(data))

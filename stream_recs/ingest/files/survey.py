@@ -7,7 +7,7 @@ from operator import countOf
 from time import time as now
 
 from stream_recs.errors import BadInput
-from stream_recs.ingest.files.rows import FIRST, LAST, WHOLE, Rows
+from stream_recs.ingest.files.rows import FIRST, LAST, WHOLE, Rows, Unreadable
 from stream_recs.settings import RATING_LIMIT, Settings
 
 # Dates written as numbers, and the stretch of the 1970s that they would be taken for.
@@ -44,7 +44,9 @@ class Survey:
             expiries = (at for kind, at in zip(kinds, page.field("expires"), strict=True) if kind == "item")
             self._expired += sum(isinstance(at, float | int) and at < now() for at in expiries)
             wholes = page.column(WHOLE)
-            page = page.take([k for k, kind in enumerate(kinds) if kind != "item" and type(wholes[k]) is not tuple])
+            page = page.take(
+                [k for k, kind in enumerate(kinds) if kind != "item" and type(wholes[k]) is not Unreadable]
+            )
         if page:
             self.is_catalogue = False
             self._add_ratings(page)

@@ -30,7 +30,7 @@ class Table:
     def read_records(self, records: Iterable[Record]) -> Iterator[Rows]:
         for page in pages(self._with_content(records), lambda record: len(",".join(record[1])) + 1):
             lines, cells = zip(*page, strict=True)
-            unreadable = {k: tuple(row) for k, row in enumerate(cells) if type(row) is Unreadable}
+            unreadable = {k: row for k, row in enumerate(cells) if type(row) is Unreadable}
             if unreadable:
                 cells = tuple([""] * self.width if k in unreadable else row for k, row in enumerate(cells))
             places = self._layout.places.items()

@@ -13,12 +13,13 @@ import msgspec
 from stream_recs.ingest.events import MILLISECONDS_FROM, epoch_seconds
 
 NULLS = ("NULL", "\\N")  # how databases export an empty cell
-_SECONDS_DIGITS = 10
 _DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")  # 1,000 may be a thousand
 _DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 # With the year first, or the month in letters, day and month cannot be taken for one another.
 _YEAR_FIRST = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?(\D|$)")
 _MONTH_IN_LETTERS = re.compile(r"(?=.*\b\d{4}\b).*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE)
+
+_decode_numbers = msgspec.json.Decoder(list[float]).decode  # five times as fast as `float`
 
 
 def readers(time_format: str | None) -> dict[str, Callable[[str], Any]]:
@@ -33,12 +34,14 @@ def read_cells(cells: Sequence[str], read: Callable[[str], Any] | None) -> list[
     >>> read_cells([" 4,5", "NULL", "", "x"], read_number)
     [4.5, None, None, 'x']
     """
-    if all(cells):  # two usual columns need no work cell by cell: ids with no spaces, and whole seconds
+    if all(cells):  # two usual columns need no work cell by cell: ids with no spaces, and epoch times
         joined = "".join(cells)
         if not read and joined.split(maxsplit=1) == [joined] and not any(null in joined for null in NULLS):
             return list(cells)
-        if read is read_time and joined.isdecimal() and max(map(len, cells)) <= _SECONDS_DIGITS:
-            return list(map(float, cells))
+        if read is read_time and joined.isdecimal():
+            with suppress(ValueError):  # one has a leading zero, or is too large
+                numbers = _decode_numbers(f"[{','.join(cells)}]")
+                return numbers if max(numbers) < MILLISECONDS_FROM else list(map(_epoch_time, numbers))
     values = dict.fromkeys(cells)
     for cell in values:
         if (text := cell.strip()) and text not in NULLS:
@@ -75,15 +78,20 @@ def read_time(text: str) -> float | str:
     >>> read_time("05-10-2020 03:31")
     '05-10-2020 03:31'
     """
-    if len(text) <= _SECONDS_DIGITS and text.isdecimal():
+    if len(text) <= 10 and text.isdecimal():
         return float(text)
-    with suppress(ValueError, OverflowError):
+    try:
         if text[4:5] == "-" or not isinstance(number := read_number(text), float):
             return _moment(_date(text))
-        for _ in ("nanoseconds", "microseconds"):
-            number /= 1000 if number >= MILLISECONDS_FROM * 1000 else 1
-        return epoch_seconds(number)
-    return text
+        return _epoch_time(number)
+    except (ValueError, OverflowError):
+        return text
+
+
+def _epoch_time(number: float) -> float:
+    for _ in ("nanoseconds", "microseconds"):
+        number /= 1000 if number >= MILLISECONDS_FROM * 1000 else 1
+    return epoch_seconds(number)
 
 
 def read_time_as(time_format: str, text: str) -> float | str:
@@ -103,10 +111,11 @@ def _moment(date: datetime) -> float | str:
 
 
 def _date(text: str) -> datetime:
-    with suppress(ValueError):
+    try:
         return datetime.fromisoformat(text)
-    if len(text) > 64 or not (_YEAR_FIRST.match(text) or _MONTH_IN_LETTERS.match(text)):
-        raise ValueError("ambiguous")
+    except ValueError:
+        if len(text) > 64 or not (_YEAR_FIRST.match(text) or _MONTH_IN_LETTERS.match(text)):
+            raise
     from dateutil.parser import parse
 
     text = re.sub(r"(GMT|UTC)(?=[-+])", " ", text)  # dateutil reads GMT+2 as POSIX does: two hours behind
