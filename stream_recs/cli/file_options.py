@@ -12,6 +12,7 @@ from stream_recs.cli.interpreter import suit_bulk_work
 from stream_recs.cli.options import setting_flags
 from stream_recs.ingest.batch import Report
 from stream_recs.ingest.files import Columns, Source
+from stream_recs.ingest.files.background import BackgroundReader
 from stream_recs.ingest.files.scratch import Scratch
 from stream_recs.ingest.files.source import described
 from stream_recs.settings import Settings
@@ -50,12 +51,18 @@ def file_flags(command: Command) -> Command:
 
 
 @contextmanager
-def open_sources(paths: Sequence[str], settings: Settings, columns: Columns) -> Iterator[list[Source]]:
-    """Read and check every file before any is used."""
+def open_sources(
+    paths: Sequence[str], settings: Settings, columns: Columns, meanwhile: Sequence[Callable[[], object]] = ()
+) -> Iterator[list[Source]]:
+    """Read and check every file before any is used. Any of the steps in `meanwhile` may be taken during the reading."""
     suit_bulk_work()
-    with closing(Scratch()) as scratch, ExitStack() as stack:
+    with closing(Scratch()) as scratch, closing(BackgroundReader()) as background, ExitStack() as stack:
+        if meanwhile:
+            background.start(paths, settings, columns)  # before the progress bar starts a thread
         with progress_bar("Reading", None):
-            sources = [stack.enter_context(Source(path, settings, columns, scratch)) for path in paths]
+            sources = background.result(meanwhile) or [
+                stack.enter_context(Source(path, settings, columns, scratch)) for path in paths
+            ]
         for source in sources:
             for note in source.notes():
                 click.echo(f"Note: {note}", err=True)

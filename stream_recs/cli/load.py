@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from stream_recs.cli.file_options import Tally, file_flags, open_sources, progress_bar
+from stream_recs.cli.interpreter import use_one_blas_thread
 from stream_recs.cli.options import connect, setting_flags
 from stream_recs.engine.loading import Load, Progress
 from stream_recs.errors import Unavailable
@@ -24,8 +25,13 @@ def load(paths: tuple[str, ...], columns: Columns, **flags: Any) -> None:
     A FILE is CSV, TSV, JSON Lines or Parquet, gzipped or not, or - for standard input. Several are learned in joint
     time order. Run again, it resumes: no row is counted twice.
     """
+    use_one_blas_thread()
     started, tally = time.perf_counter(), Tally()
-    with connect(**flags) as recs, open_sources(paths, recs.settings, columns) as sources:
+    with (
+        connect(**flags) as recs,
+        # Two steps, so that a file that is refused at once does not wait for the kernels to be compiled.
+        open_sources(paths, recs.settings, columns, [lambda: recs.engine, lambda: recs.engine.start()]) as sources,
+    ):
         job = Load(recs.engine, sources)
         for news in filter(None, map(_news, job.progress)):
             click.echo(news)

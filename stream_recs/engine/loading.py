@@ -8,13 +8,15 @@ and a new part with an offset of its own.
 import math
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from stream_recs.engine.engine import Engine
 from stream_recs.errors import OffsetsMoved
 from stream_recs.ingest.batch import Batch, Report
 from stream_recs.ingest.files import Log, Source
 from stream_recs.store.offsets import Span, stored_offsets
+
+if TYPE_CHECKING:  # it imports numba, which `load` does while the files are read
+    from stream_recs.engine.engine import Engine
 
 BEGINNING = "0"
 TAKEOVER_PAUSE = 1.0  # seconds in which another load of the same file must not move, before this one takes over
@@ -40,7 +42,7 @@ class Progress(NamedTuple):
 
 
 class Load:
-    def __init__(self, engine: Engine, sources: Sequence[Source]) -> None:
+    def __init__(self, engine: "Engine", sources: Sequence[Source]) -> None:
         self._engine, self._parts, self.progress = engine, dict[str, Part](), list[Progress]()
         self._offsets = stored_offsets(engine.store)
         for source in sorted(sources, key=len):  # a file may be the beginning of a longer one that is also given

@@ -1,7 +1,7 @@
 """Decides what the models are asked, and what counts as a right answer.
 
 The start of a log is only learned. After it, what one user did at one instant is a request: name ten items, knowing
-only what happened strictly earlier. The right answers are the items that the user then liked and had never touched.
+only what happened strictly earlier. The right answers are the items that the user then liked and had never seen.
 """
 
 import math
@@ -32,7 +32,7 @@ class Request(NamedTuple):
     ts: float
     wanted: set[str]
     listed_at: float  # when the daily list that it would be served was made
-    touched_since: set[str]  # by its user, since then
+    seen_since: set[str]  # the items that its user has interacted with since then
 
 
 @dataclass
@@ -53,8 +53,8 @@ class Interaction(NamedTuple):
     item: str
     ts: float
     rated: bool
-    welcome: bool  # a right answer: the user liked the item, and had never touched it
-    first_touches: dict[str, float]  # when the user first touched each item
+    relevant: bool  # a right answer: the user liked the item, and had never interacted with it
+    first_seen: dict[str, float]  # when the user first interacted with each item
 
 
 class Sample:
@@ -62,15 +62,15 @@ class Sample:
 
     def __init__(self, size: int, seed: int) -> None:
         self.requests: list[Request] = []
-        self._size, self._dice, self._offered = size, random.Random(seed), 0
+        self._size, self._random, self._offered = size, random.Random(seed), 0
 
     def offer(self, answers: list[Interaction], judged_from: float) -> None:
-        slot = self._offered if self._offered < self._size else self._dice.randrange(self._offered + 1)
+        slot = self._offered if self._offered < self._size else self._random.randrange(self._offered + 1)
         self._offered += 1
         if slot < self._size:
             first = answers[0]
             listed_at = max(first.ts - first.ts % DAY, judged_from)
-            since = {item for item, at in first.first_touches.items() if listed_at <= at < first.ts}
+            since = {item for item, at in first.first_seen.items() if listed_at <= at < first.ts}
             wanted = {answer.item for answer in answers}
             self.requests[slot : slot + 1] = [Request(first.user, first.ts, wanted, listed_at, since)]
 
@@ -92,7 +92,7 @@ def plan_requests(sources: Sequence[Source], settings: Settings, history: float,
             plan.has_ratings |= each.rated
             users.add(each.user)
             items.add(each.item)
-            if each.welcome and ts >= plan.judged_from:
+            if each.relevant and ts >= plan.judged_from:
                 answers[each.user].append(each)
         for own in answers.values():
             sample.offer(own, plan.judged_from)
@@ -106,19 +106,19 @@ def _liked_from(settings: Settings) -> float:
 
 
 def _interactions(logs: Sequence[Source], settings: Settings) -> Iterator[Interaction]:
-    touched, accounts = defaultdict[str, dict[str, float]](dict), dict[str, str]()
+    histories, accounts = defaultdict[str, dict[str, float]](dict), dict[str, str]()
     liked_from = _liked_from(settings)
     for place, kind, event, ts in _valid_events(logs, settings):
         if isinstance(event, MergeEvent):
             guest = accounts.get(event.user, event.user)
             accounts[guest] = account = accounts.get(event.into, event.into)
-            touched[account] = touched.pop(guest, {}) | touched[account]
+            histories[account] = histories.pop(guest, {}) | histories[account]
         elif isinstance(event, ForgetEvent):
-            touched.pop(accounts.get(event.user, event.user), None)
+            histories.pop(accounts.get(event.user, event.user), None)
         elif kind.is_interaction and not kind.withdraws_rating:
             user, item, rating = accounts.get(event.user, event.user), event.item, event.rating
             liked = not kind.flags & DISLIKED and (rating is None or rating >= liked_from)
-            seen = touched[user]
+            seen = histories[user]
             yield Interaction(place, user, item, ts, rating is not None, liked and item not in seen, seen)
             seen.setdefault(item, ts)
 

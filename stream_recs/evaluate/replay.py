@@ -79,6 +79,6 @@ def replay(
 
 
 def _daily_list(recs: Recommender, request: Request) -> list[str]:
-    """What a front-end would show of the list made now: it can still drop what the user touches in the meantime."""
-    entries = recs.recommend(request.user, min(LIST_LENGTH + len(request.touched_since), MAX_RESULTS))
-    return [entry.item for entry in entries if entry.item not in request.touched_since][:LIST_LENGTH]
+    """What a front-end would show of the list made now: it can still drop what the user sees in the meantime."""
+    entries = recs.recommend(request.user, min(LIST_LENGTH + len(request.seen_since), MAX_RESULTS))
+    return [entry.item for entry in entries if entry.item not in request.seen_since][:LIST_LENGTH]

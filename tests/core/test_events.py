@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 from stream_recs import BadInput, Event, ItemEvent
-from stream_recs.ingest.batch import Batch
+from stream_recs.ingest.batch import INTERACTION_FIELDS, Batch
 from stream_recs.settings import Settings
 from stream_recs.store import dead_letters
 
@@ -61,6 +61,27 @@ def test_bad_events_become_dead_letters_and_their_neighbours_are_learned(recs):
     for number, ((_, reason), letter) in enumerate(zip(BAD, letters, strict=True)):
         assert reason in letter.reason
         assert letter.origin == f"learn()[{2 * number}]"
+
+
+def test_columns_give_the_same_batch_as_single_events(monkeypatch):
+    now = time.time()
+    monkeypatch.setattr("time.time", lambda: now)
+    changes = [{"user": 7}, {"ts": None}, {"ts": START * 1000}, {"ts": now + 60}, {"id": 0}, {"kind": "share"}]
+    changes += [{"kind": None, "rating": rating} for rating in (0, 1, "4.5", None)] + [{"item": id_} for id_ in ODD_IDS]
+    in_bulk = [GOOD | change for change in changes]
+    alone = [GOOD | change for change, _ in BAD] + [GOOD | {"kind": "unrate", "rating": 3}, merge("g", "u")]
+    events = random.Random(0).sample(in_bulk + alone, len(in_bulk + alone))
+    single, bulk, left = *(Batch(Settings(kind_weights={"share": 2})) for _ in range(2)), []
+
+    def add_one(k):
+        left.append(events[k])
+        bulk.add(events[k], k)
+
+    for k, event in enumerate(events):
+        single.add(event, k)
+    bulk.add_columns({name: [event.get(name) for event in events] for name in INTERACTION_FIELDS}, add_one)
+    assert vars(bulk) == vars(single)
+    assert len(left) == len(alone)
 
 
 def test_an_integer_is_the_same_id_as_its_digits(recs):
@@ -168,18 +189,18 @@ def test_a_message_past_a_limit_is_one_reject(message, reason):
 
 
 def test_fuzzed_messages_never_stop_the_engine(recs):
-    dice = random.Random(0)
+    rng = random.Random(0)
     seeds = [GOOD | {"id": "e"}, rate("v", "B", 4), merge("g", "u"), listing("A", title="T", tags=["t"], boost=2)]
     fields = ["user", "item", "kind", "rating", "ts", "id", "into", "title", "tags", "hidden", "expires", "boost"]
     values = [*ODD_IDS, None, True, 0, -0.0, 5, 1e-320, 1e11, 1e308, math.nan, [], ["t", "t"], [None], {}, "\ud800"]
     values += ["item", "merge", "forget", "unrate", "dislike", "purchase", "u", "g", "0001-01-01", "2020-W01-1"]
 
     def mutant():
-        event = dice.choice(seeds) | {dice.choice(fields): dice.choice(values) for _ in range(dice.randint(1, 3))}
+        event = rng.choice(seeds) | {rng.choice(fields): rng.choice(values) for _ in range(rng.randint(1, 3))}
         message = bytearray(json.dumps(event).encode())
-        if dice.random() < 0.3:
-            place = dice.randrange(len(message))
-            message[place : place + dice.randrange(3)] = dice.randbytes(dice.randrange(3))
+        if rng.random() < 0.3:
+            place = rng.randrange(len(message))
+            message[place : place + rng.randrange(3)] = rng.randbytes(rng.randrange(3))
         return bytes(message)
 
     accepted = 0

@@ -147,3 +147,15 @@ def test_a_full_temporary_folder_gets_one_line(run, tmp_path, redis_url, namespa
     path = write(tmp_path / "log.gz", *FILES["long good lines"][: 1 + 2 * 45])
     printed, _ = run(COMMAND, "load", path, "--redis-url", redis_url, "--namespace", namespace, disk_mb=disk_mb)
     assert re.fullmatch(rf"Error: this input needs a temporary folder, and writing to {tmp_path} .*TMPDIR.*\n", printed)
+
+
+def test_a_small_file_needs_no_room_in_the_temporary_folder(run, tmp_path, redis_url, namespace):
+    path = write(tmp_path / "log.gz", GOOD_CSV, *numbered("u,i,%(k)d", LONG[:10_000] + ",1\n", 1500))
+    printed, _ = run(COMMAND, "load", path, "--redis-url", redis_url, "--namespace", namespace, disk_mb=10)
+    assert "Rejected 1,500 " in printed
+
+
+def test_a_file_that_is_refused_in_the_background_gets_one_line(run, tmp_path, redis_url, namespace):
+    path = write(tmp_path / "log.gz", GOOD_CSV, "u,i,9,1\n" * 9)
+    printed, _ = run(COMMAND, "load", path, "--redis-url", redis_url, "--namespace", namespace)
+    assert re.fullmatch(rf"Error: {path}: 9 of its 10 ratings are outside 0 to 5.*\n", printed)

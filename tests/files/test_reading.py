@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 import tracemalloc
+from collections import Counter
 
 import duckdb
 import pytest
@@ -192,6 +193,25 @@ def test_rejects_name_the_line_that_an_editor_shows(write):
     assert batch.interactions.users == ["two\nlines", "u"]
 
 
+@pytest.mark.parametrize("last", ["u,i,NaN,7", "u,i", "Zoë,i,1,7"])
+def test_odd_rows_are_read_alike_wherever_a_block_of_text_ends(write, last):
+    odd = ['"two\nlines",i,1,5', HEADER, ",,,", "u,i,1,5,", " u ,i,NULL,5"]
+    rows = [row for each in odd for row in ["u,i,1,5"] * 9000 + [each]] + odd[:1] * 5000
+    path = write("\n".join([HEADER, *rows, last, ""]).encode("latin-1"))
+    last_line = path.read_bytes().count(b"\n")
+    if not last.isascii():
+        with pytest.raises(BadInput, match=f"line {last_line} is not UTF-8"):
+            read(path)
+        return
+    batch = read(path)
+    assert Counter(events(batch)) == {
+        ("rating", "u", "i", 1, 5): 45_001,
+        ("rating", "two\nlines", "i", 1, 5): 5001,
+        ("click", "u", "i", None, 5): 1,
+    }
+    assert list(map(line_of, batch.rejects)) == [last_line]
+
+
 def test_bad_json_lines_lose_nothing_else(write):
     nested = '{"user": "u", "item": "i", "tags": ' + "[" * 100_000 + "]" * 100_000 + "}"
     bad = ['": "cut off"}', "7", '{"user": {"id": 1}, "item": 1}', '{"user": 1, "item": 1, "rating": 1e999}', nested]
@@ -234,6 +254,20 @@ def test_catalogues_become_item_events(write):
     assert listings(read(write("sku,name,rating\n1,Tea,88"), Columns(kind="item"))) == [{"item": "1", "title": "Tea"}]
 
 
+def test_a_catalogue_can_delete_items(write):
+    assert listings(read(write("sku,Deleted\n1,TRUE\n2,\n"))) == [{"item": "1", "deleted": True}, {"item": "2"}]
+    assert listings(read(write('{"item": 1, "deleted": true}'))) == [{"item": "1", "deleted": True}]
+
+
+@pytest.mark.parametrize(
+    "log",
+    ["user,item,kind,%s\nu,i,like,\n,i,item,true\n", '{"user": 1, "item": 1}\n{"kind": "item", "item": 1, "%s": true}'],
+)
+def test_deleted_is_not_part_of_a_files_digest(write, log):
+    with Source(write(log % "deleted"), Settings()) as one, Source(write(log % "ignored"), Settings()) as other:
+        assert one.digest(2) == other.digest(2)
+
+
 def ratings(*values):
     return "user,item,rating,ts\n" + "".join(f"u{k},i,{value},{T + k}\n" for k, value in enumerate(values))
 
@@ -269,6 +303,7 @@ def test_what_is_legal_but_odd_is_pointed_out(write, content, note):
 
 
 def test_a_file_larger_than_memory_is_sorted_stably(write, monkeypatch):
+    monkeypatch.setattr("stream_recs.ingest.files.spool.SMALL", 100_000)
     monkeypatch.setattr("stream_recs.ingest.files.spool.SORT_MEMORY", 100_000)
     monkeypatch.setattr("stream_recs.ingest.files.scratch.IN_MEMORY", 1000)
     times = random.Random(1).choices(range(T, T + 500), k=40_001)
@@ -290,6 +325,18 @@ def test_several_files_are_one_log(write):
     settings = Settings()
     with Source(a, settings) as a, Source(b, settings) as b, Source(write("item,title\nc,C"), settings) as catalogue:
         assert [raw["item"] for _, _, raw in in_time_order([a, b, catalogue])] == ["c", "a1", "b2", "a3", "b3"]
+
+
+def test_long_files_are_merged_stably_and_can_be_taken_up_to_a_moment(write):
+    times = {name: random.Random(name).choices(range(T, T + 9), k=6000) for name in "abc"}
+    expected = sorted((ts, name, k) for name in times for k, ts in enumerate(times[name]))
+    texts = ("user,item,ts\n" + "".join(f"{name},{k},{ts}\n" for k, ts in enumerate(times[name])) for name in times)
+    a, b, c = (Source(path, Settings()) for path in map(write, texts, times))
+    with a, b, c:
+        log, batch = Log([a, b, c]), Batch(Settings(), capacity=17_000)
+        assert log.fill(batch, before=T + 1) == {k: each.count(T) for k, each in enumerate(times.values())}
+        log.fill(batch)
+    assert [(ts, user, int(item)) for _, user, item, _, ts in events(batch)] == expected[:17_000]
 
 
 def test_published_files_load_whole(shared_data):

@@ -61,5 +61,4 @@ def _merged(streams: Sequence[Iterator[Rows]]) -> Iterator[Rows]:
                     current[file] = rest
                 else:
                     del current[file]
-        rows = Rows.joined(parts)
-        yield rows if len(parts) == 1 else rows.take(sorted(range(len(rows)), key=rows.times.__getitem__))
+        yield parts[0] if len(parts) == 1 else Rows.joined(parts).by_time()

@@ -1,4 +1,4 @@
-"""A cache for functions of users' text, which `lru_cache` cannot be: it counts its keys and not their length."""
+"""A cache that is bounded in bytes. `lru_cache` bounds the number of keys, and one key may be a megabyte."""
 
 from collections.abc import Callable
 from typing import TypeVar

@@ -53,6 +53,10 @@ class Rows:
     def take(self, indexes: Sequence[int]) -> Self:
         return type(self)({name: [column[k] for k in indexes] for name, column in self.columns.items()})
 
+    def by_time(self) -> Self:
+        """In stable time order."""
+        return self.take(sorted(range(len(self)), key=self.times.__getitem__))
+
     def column(self, name: str) -> list[Any]:
         return self.columns.get(name) or [None] * len(self)
 
@@ -64,6 +68,7 @@ class Rows:
         return [whole.get(name) if type(whole) is dict else value for whole, value in pairs]
 
     def split_fields(self) -> dict[str, list[Any]]:
+        """The columns that are fields of an event."""
         return {name: column for name, column in self.columns.items() if name not in (TIME, LINE, FILE, WHOLE)}
 
     def events(self) -> list[Raw]:

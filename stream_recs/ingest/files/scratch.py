@@ -1,4 +1,4 @@
-"""Where rows wait: in memory while they are few, and then in the temporary folder."""
+"""Storage for the rows that have been read: in memory while they are few, and then in the temporary folder."""
 
 import os
 import tempfile
@@ -14,13 +14,13 @@ class Scratch:
     """Bytes that are only ever appended. The files of a command share one, so its bounds hold for any number."""
 
     def __init__(self) -> None:
-        self._file, self._size = tempfile.SpooledTemporaryFile(IN_MEMORY), 0  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
 
     def append(self, data: bytes) -> int:
         """Returns where they start."""
         with _explained():
-            start = self._file.seek(self._size)
-            self._size += self._file.write(data)
+            start = self._file.seek(0, os.SEEK_END)
+            self._file.write(data)
             self._file.flush()
         return start
 
@@ -29,7 +29,7 @@ class Scratch:
         return self._file.read(size)
 
     def fileno(self) -> int:
-        """Moves the bytes to the temporary folder, for a library that can only read a real file."""
+        """Moves the bytes to the temporary folder, for a library or a process that needs a real file."""
         with _explained():
             self._file.rollover()
             self._file.flush()

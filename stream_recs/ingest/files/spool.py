@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from operator import itemgetter
 
@@ -12,12 +12,16 @@ from stream_recs.errors import Unavailable
 from stream_recs.ingest.files.rows import Rows, pages
 from stream_recs.ingest.files.scratch import Scratch
 
+SMALL = (
+    6 << 20
+)  # bytes of pages that are sorted in memory, which is five times as fast. Decoding makes them 5-20x larger
 SORT_MEMORY = 16 << 20  # bytes, for SQLite's table and again for its sorter
+SORTED_PAGE_ROWS = 1000
 
 
 class Spool:
     def __init__(self, scratch: Scratch) -> None:
-        self._scratch = scratch
+        self.scratch = scratch
         self._starts, self._sizes = array("q"), array("q")  # of each page, in the scratch file
         self._firsts = array("q", [0])  # the number of rows before each page, and in all
         self._names: dict[str, None] = {}  # of the columns that any page has
@@ -31,7 +35,7 @@ class Spool:
         self._in_order = self._in_order and self._latest <= page.times[0] and page.times == sorted(page.times)
         self._latest = page.times[-1]
         self._names |= dict.fromkeys(page.columns)
-        self._starts.append(self._scratch.append(data := _encode(page)))
+        self._starts.append(self.scratch.append(data := _encode(page)))
         self._sizes.append(len(data))
         self._firsts.append(len(self) + len(page))
 
@@ -40,7 +44,7 @@ class Spool:
         if start >= stop:
             return
         for number in range(bisect_right(self._firsts, start) - 1, bisect_left(self._firsts, stop)):
-            page = _decode(self._scratch.read(self._starts[number], self._sizes[number]))
+            page = _decode(self.scratch.read(self._starts[number], self._sizes[number]))
             first = self._firsts[number]
             yield page if start <= first <= stop - len(page) else page[max(start - first, 0) : stop - first]
 
@@ -49,30 +53,37 @@ class Spool:
         if self._in_order or start + skip >= stop:
             return self.between(start + skip, stop)
         if (start, stop) not in self._sorted:
-            self._sorted[start, stop] = self._sort(start, stop)
+            result, rows, is_small = Spool(self.scratch), self.between(start, stop), sum(self._sizes) <= SMALL
+            for page in _sort_in_memory(rows) if is_small else _sort_on_disk(rows, list(self._names)):
+                result.append(page)
+            self._sorted[start, stop] = result
         return self._sorted[start, stop].between(skip, stop - start)
 
-    def _sort(self, start: int, stop: int) -> "Spool":
-        import sqlite3  # most logs are in order already
 
-        result = Spool(self._scratch)
-        try:
-            with closing(sqlite3.connect("")) as database:  # with no name it is temporary
-                database.executescript(
-                    f"PRAGMA temp_store = FILE; PRAGMA cache_size = -{SORT_MEMORY >> 10}; CREATE TABLE rows (time, row)"
-                )
-                for page in self.between(start, stop):
-                    rows = map(json.Encoder().encode, zip(*map(page.column, self._names), strict=True))
-                    database.executemany("INSERT INTO rows VALUES (?, ?)", zip(page.times, rows, strict=True))
-                in_order = map(itemgetter(0), database.execute("SELECT row FROM rows ORDER BY time, rowid"))
-                for found in pages(in_order, len):
-                    columns = map(list, zip(*json.decode(b"[%b]" % b",".join(found)), strict=True))
-                    result.append(Rows(dict(zip(self._names, columns, strict=True))))
-        except sqlite3.OperationalError as error:
-            raise Unavailable(
-                f"this input needs a temporary folder, and sorting in it failed ({error}): set TMPDIR to one with room"
-            ) from None
-        return result
+def _sort_in_memory(unsorted: Iterable[Rows]) -> Iterator[Rows]:
+    rows = Rows.joined(list(unsorted)).by_time()
+    return (rows[k : k + SORTED_PAGE_ROWS] for k in range(0, len(rows), SORTED_PAGE_ROWS))
+
+
+def _sort_on_disk(unsorted: Iterable[Rows], names: list[str]) -> Iterator[Rows]:
+    import sqlite3  # few files need it
+
+    try:
+        with closing(sqlite3.connect("")) as database:  # with no name it is temporary
+            database.executescript(
+                f"PRAGMA temp_store = FILE; PRAGMA cache_size = -{SORT_MEMORY >> 10}; CREATE TABLE rows (time, row)"
+            )
+            for page in unsorted:
+                rows = map(json.Encoder().encode, zip(*map(page.column, names), strict=True))
+                blobs = map(bytearray, rows)  # sqlite3 would look for an adapter for each `bytes`, which is slow
+                database.executemany("INSERT INTO rows VALUES (?, ?)", zip(page.times, blobs, strict=True))
+            for found in pages(map(itemgetter(0), database.execute("SELECT row FROM rows ORDER BY time, rowid")), len):
+                columns = map(list, zip(*json.decode(b"[%b]" % b",".join(found)), strict=True))
+                yield Rows(dict(zip(names, columns, strict=True)))
+    except sqlite3.OperationalError as error:
+        raise Unavailable(
+            f"this input needs a temporary folder, and sorting in it failed ({error}): set TMPDIR to one with room"
+        ) from None
 
 
 def _encode(page: Rows) -> bytes:

@@ -10,13 +10,13 @@ from stream_recs.errors import BadInput
 from stream_recs.ingest.files.rows import FIRST, LAST, WHOLE, Rows, Unreadable
 from stream_recs.settings import RATING_LIMIT, Settings
 
-# Dates written as numbers, and the stretch of the 1970s that they would be taken for.
+# Dates written as numbers, and the range of epoch seconds, in the 1970s, that they would be read as.
 DATES_AS_NUMBERS = {
     "a spreadsheet's day numbers: format the column as dates": (30_000, 60_000),
     "YYYYMMDD: pass --time-format %Y%m%d": (19_700_101, 20_991_231),
     "YYYYMMDDhhmm: pass --time-format %Y%m%d%H%M": (197_001_010, 209_912_313),
 }
-IDS_CHECKED = 250  # rows
+IDS_CHECKED = 250  # rows, at least
 ID_AS_FLOAT = re.compile(r"\d+\.0|\d\.\d+[eE]\+\d+")
 
 
@@ -61,13 +61,13 @@ class Survey:
         if ratings.count(None) == len(ratings):
             return
         for given, count in Counter([each for each in ratings if isinstance(each, (float, int))]).items():
-            if abs(given) <= RATING_LIMIT:  # beyond that it is on no scale
+            if abs(given) <= RATING_LIMIT:  # a larger one is an error on any scale
                 if (rating := round(given, 2)) not in self.ratings:
                     self._first_lines[rating] = page.lines[ratings.index(given)]
                 self.ratings[rating] += count
 
     def refuse_other_scale(self, settings: Settings) -> None:
-        """A rating or two off the scale, or one in a hundred, are slips. More mean that the rest are misread too."""
+        """One or two ratings off the scale, or 1%, are typing errors. More mean that the file has another scale."""
         total = self.ratings.total()
         above = [rating for rating in self.ratings if rating > settings.rating_max]
         below = [rating for rating in self.ratings if rating < settings.rating_min]

@@ -1,4 +1,4 @@
-"""Reads the text of a cell. What makes no sense is passed on as it is, for validation to reject with the reason."""
+"""Reads the text of cells. Text that cannot be read is passed on as it is, so that validation gives the reason."""
 
 import math
 import re
