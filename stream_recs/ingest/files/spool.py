@@ -12,9 +12,8 @@ from stream_recs.errors import Unavailable
 from stream_recs.ingest.files.rows import Rows, pages
 from stream_recs.ingest.files.scratch import Scratch
 
-SMALL = (
-    6 << 20
-)  # bytes of pages that are sorted in memory, which is five times as fast. Decoding makes them 5-20x larger
+# Sorting in memory is several times as fast as SQLite, but a decoded page takes 5 to 20 times its bytes.
+SMALL = 6 << 20  # bytes of pages
 SORT_MEMORY = 16 << 20  # bytes, for SQLite's table and again for its sorter
 SORTED_PAGE_ROWS = 1000
 
