@@ -1,42 +1,61 @@
 """Names a file by its rows. The names are stored in Redis, so what is hashed must never change.
 
-It is the rows as JSON arrays of 250, and then an array of the rest, which may be empty. Every unreadable element of
-one JSON line is hashed with the text of the first, which is the start of that line.
+A row is `[sort time, line, event]` in JSON. The rows are hashed as arrays of 250, and then an array of the rest, which
+may be empty. An event's `deleted` is left out. Every unreadable element of one JSON line is hashed with the text of
+the first, which is the start of that line.
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
 
-from stream_recs.ingest.files.pages import PAGE_ROWS, encode
-from stream_recs.ingest.files.rows import Unreadable, decode_rows
-from stream_recs.ingest.files.spool import Spool
+import msgspec
 
-END_OF_AN_UNREADABLE_ROW = b'"]]'  # a page without one can be hashed as it is stored
+from stream_recs.ingest.files.rows import WHOLE, Raw, Rows, Unreadable
 
-
-def digest(spool: Spool, stop: int) -> str:
-    """Names the first `stop` rows, whatever comes after them."""
-    sha = hashlib.sha256(b"[")
-    for numbers, json in _as_hashed(spool, stop):
-        if numbers.start % PAGE_ROWS:
-            sha.update(b",")
-        sha.update(memoryview(json)[1:-1])
-        if numbers.stop % PAGE_ROWS == 0:
-            sha.update(b"][")
-    sha.update(b"]")
-    return sha.hexdigest()[:24]
+ARRAY_ROWS = 250
+UNHASHED = "deleted"
 
 
-def _as_hashed(spool: Spool, stop: int) -> Iterator[tuple[range, bytes]]:
-    bad_line, text = 0, ""
-    for numbers, json in spool.encoded(0, stop):
-        if numbers.stop > stop or END_OF_AN_UNREADABLE_ROW in json:
-            rows = decode_rows(json)[: stop - numbers.start]
-            for place, (time, line, raw) in enumerate(rows):
-                if isinstance(raw, Unreadable):
-                    if line == bad_line:
-                        rows[place] = time, line, Unreadable(raw.reason, text)
-                    else:
-                        bad_line, text = line, raw.text
-            numbers, json = numbers[: len(rows)], encode(rows)
-        yield numbers, json
+class Digest:
+    def __init__(self) -> None:
+        self._sha, self._count = hashlib.sha256(b"["), 0  # the rows in the array that is open
+        self._bad_line, self._bad_text = 0, ""
+
+    def __str__(self) -> str:
+        sha = self._sha.copy()
+        sha.update(b"]")
+        return sha.hexdigest()[:24]
+
+    def add(self, page: Rows) -> None:
+        rows = list(zip(page.times, page.lines, self._events(page), strict=True))
+        while rows:
+            part, rows = rows[: ARRAY_ROWS - self._count], rows[ARRAY_ROWS - self._count :]
+            self._sha.update(b"," if self._count else b"")
+            self._sha.update(memoryview(msgspec.json.encode(part))[1:-1])
+            self._count = (self._count + len(part)) % ARRAY_ROWS
+            self._sha.update(b"" if self._count else b"][")
+
+    def _events(self, page: Rows) -> Iterable[object]:
+        if WHOLE in page.columns:
+            return map(self._as_hashed, page.lines, page.events())
+        fields = _hashed_fields(page.split_fields())
+        return map(_struct(tuple(fields)), *fields.values())
+
+    def _as_hashed(self, line: int, event: Raw) -> Raw:
+        if isinstance(event, dict):
+            return _hashed_fields(event)
+        if line != self._bad_line:
+            self._bad_line, self._bad_text = line, event.text
+        return Unreadable(event.reason, self._bad_text)
+
+
+def _hashed_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name != UNHASHED} if UNHASHED in fields else fields
+
+
+@lru_cache
+def _struct(names: tuple[str, ...]) -> type[msgspec.Struct]:
+    """It encodes as the dict of the same fields would, and is several times as fast to make."""
+    return msgspec.defstruct("Event", [(name, Any, None) for name in names], omit_defaults=True, gc=False)

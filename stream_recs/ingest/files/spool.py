@@ -1,100 +1,96 @@
-"""Holds any number of rows of any length in bounded memory, and gives them back in time order."""
+"""Holds a file's rows in bounded memory, and gives them back in the file's order or in time order."""
 
-import heapq
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from operator import itemgetter
-from typing import Any, TypeVar
 
-import msgspec
+from msgspec import json, msgpack
 
-from stream_recs.ingest.files.pages import Page, pages
-from stream_recs.ingest.files.rows import Raw, Row, decode_rows
+from stream_recs.errors import Unavailable
+from stream_recs.ingest.files.rows import Rows, pages
 from stream_recs.ingest.files.scratch import Scratch
 
-RUN = 200_000  # rows that are sorted in memory at once,
-RUN_BYTES = 24 << 20  # or fewer if they are long
-MERGE_BYTES = 8 << 20  # a merge holds one page of each run, so it takes only as many runs as fit in this
-
-Label = TypeVar("Label")
-time_of = itemgetter(0)
-# Sorting needs only the time, and a decoded event can take many times the memory of its JSON.
-_decode_times = msgspec.json.Decoder(list[tuple[float, int, msgspec.Raw]]).decode
-
-
-def interleaved(streams: Mapping[Label, Iterator[Row]]) -> Iterator[tuple[float, Label, int, Raw]]:
-    """Merge streams that are each in time order, marking every row with its stream's label."""
-
-    def labelled(label: Label) -> Iterator[tuple[float, Label, int, Raw]]:
-        return ((time, label, line, raw) for time, line, raw in streams[label])
-
-    return iter(heapq.merge(*map(labelled, streams), key=time_of))
+# Sorting in memory is several times as fast as SQLite, but a decoded page takes 5 to 20 times its bytes.
+SMALL = 6 << 20  # bytes of pages
+SORT_MEMORY = 16 << 20  # bytes, for SQLite's table and again for its sorter
+SORTED_PAGE_ROWS = 1000
 
 
 class Spool:
     def __init__(self, scratch: Scratch) -> None:
-        self._scratch = scratch
+        self.scratch = scratch
         self._starts, self._sizes = array("q"), array("q")  # of each page, in the scratch file
         self._firsts = array("q", [0])  # the number of rows before each page, and in all
+        self._names: dict[str, None] = {}  # of the columns that any page has
         self._in_order, self._latest = True, -float("inf")
-        self._runs: dict[tuple[int, int], list[Spool]] = {}  # kept, since sorting again would take as much disk again
+        self._sorted: dict[tuple[int, int], Spool] = {}  # kept, since sorting again would take as much disk again
 
     def __len__(self) -> int:
         return self._firsts[-1]
 
-    def append(self, page: Page[Any]) -> None:
-        if self._in_order:
-            times = [self._latest, *map(time_of, page.rows)]
-            self._in_order, self._latest = times == sorted(times), times[-1]
-        self._starts.append(self._scratch.append(json := page.json))
-        self._sizes.append(len(json))
-        self._firsts.append(len(self) + len(page.rows))
+    def append(self, page: Rows) -> None:
+        self._in_order = self._in_order and self._latest <= page.times[0] and page.times == sorted(page.times)
+        self._latest = page.times[-1]
+        self._names |= dict.fromkeys(page.columns)
+        self._starts.append(self.scratch.append(data := _encode(page)))
+        self._sizes.append(len(data))
+        self._firsts.append(len(self) + len(page))
 
-    def encoded(self, start: int, stop: int) -> Iterator[tuple[range, bytes]]:
-        """Each page that holds any of these rows: the numbers of all its rows, and its JSON."""
-        for page in range(bisect_right(self._firsts, start) - 1, bisect_left(self._firsts, stop)):
-            numbers = range(self._firsts[page], self._firsts[page + 1])
-            yield numbers, self._scratch.read(self._starts[page], self._sizes[page])
+    def between(self, start: int, stop: int) -> Iterator[Rows]:
+        """Pages of these rows, in the order they were added."""
+        if start >= stop:
+            return
+        for number in range(bisect_right(self._firsts, start) - 1, bisect_left(self._firsts, stop)):
+            page = _decode(self.scratch.read(self._starts[number], self._sizes[number]))
+            first = self._firsts[number]
+            yield page if start <= first <= stop - len(page) else page[max(start - first, 0) : stop - first]
 
-    def between(self, start: int, stop: int, decode: Callable[[bytes], list[Any]] = decode_rows) -> Iterator[Row]:
-        """Rows in the order they were added."""
-        return chain.from_iterable(_within(start, stop, *page, decode) for page in self.encoded(start, stop))
-
-    def by_time(self, start: int, stop: int, skip: int) -> Iterator[Row]:
+    def by_time(self, start: int, stop: int, skip: int = 0) -> Iterator[Rows]:
         """The same rows in stable time order, less the `skip` earliest."""
         if self._in_order or start + skip >= stop:
-            return self.between(min(start + skip, stop), stop)
-        if (start, stop) not in self._runs:
-            self._runs[start, stop] = self._few_enough(list(self._sorted_runs(start, stop)))
-        return islice(_merged(self._runs[start, stop], decode_rows), skip, None)
-
-    def _sorted_runs(self, start: int, stop: int) -> Iterator["Spool"]:
-        rows, size = [], 0
-        for numbers, json in self.encoded(start, stop):
-            rows += _within(start, stop, numbers, json, _decode_times)
-            size += len(json)
-            if len(rows) >= RUN or size >= RUN_BYTES or numbers.stop >= stop:
-                yield self._new_run(sorted(rows, key=time_of))
-                rows, size = [], 0
-
-    def _few_enough(self, runs: list["Spool"]) -> list["Spool"]:
-        """Merge neighbouring runs until one merge can take them all."""
-        while len(runs) > (at_once := max(2, MERGE_BYTES // max(max(run._sizes) for run in runs))):
-            runs = [self._new_run(_merged(runs[k : k + at_once], _decode_times)) for k in range(0, len(runs), at_once)]
-        return runs
-
-    def _new_run(self, rows: Iterable[Any]) -> "Spool":
-        run = Spool(self._scratch)
-        for page in pages(rows):
-            run.append(page)
-        return run
+            return self.between(start + skip, stop)
+        if (start, stop) not in self._sorted:
+            result, rows, is_small = Spool(self.scratch), self.between(start, stop), sum(self._sizes) <= SMALL
+            for page in _sort_in_memory(rows) if is_small else _sort_on_disk(rows, list(self._names)):
+                result.append(page)
+            self._sorted[start, stop] = result
+        return self._sorted[start, stop].between(skip, stop - start)
 
 
-def _within(start: int, stop: int, numbers: range, json: bytes, decode: Callable[[bytes], list[Any]]) -> list[Any]:
-    return decode(json)[max(start - numbers.start, 0) : stop - numbers.start]
+def _sort_in_memory(unsorted: Iterable[Rows]) -> Iterator[Rows]:
+    rows = Rows.joined(list(unsorted)).by_time()
+    return (rows[k : k + SORTED_PAGE_ROWS] for k in range(0, len(rows), SORTED_PAGE_ROWS))
 
 
-def _merged(runs: Sequence[Spool], decode: Callable[[bytes], list[Any]]) -> Iterable[Row]:
-    return heapq.merge(*(run.between(0, len(run), decode) for run in runs), key=time_of)
+def _sort_on_disk(unsorted: Iterable[Rows], names: list[str]) -> Iterator[Rows]:
+    import sqlite3  # few files need it
+
+    try:
+        with closing(sqlite3.connect("")) as database:  # with no name it is temporary
+            database.executescript(
+                f"PRAGMA temp_store = FILE; PRAGMA cache_size = -{SORT_MEMORY >> 10}; CREATE TABLE rows (time, row)"
+            )
+            for page in unsorted:
+                rows = map(json.Encoder().encode, zip(*map(page.column, names), strict=True))
+                blobs = map(bytearray, rows)  # sqlite3 would look for an adapter for each `bytes`, which is slow
+                database.executemany("INSERT INTO rows VALUES (?, ?)", zip(page.times, blobs, strict=True))
+            for found in pages(map(itemgetter(0), database.execute("SELECT row FROM rows ORDER BY time, rowid")), len):
+                columns = map(list, zip(*json.decode(b"[%b]" % b",".join(found)), strict=True))
+                yield Rows(dict(zip(names, columns, strict=True)))
+    except sqlite3.OperationalError as error:
+        raise Unavailable(
+            f"this input needs a temporary folder, and sorting in it failed ({error}): set TMPDIR to one with room"
+        ) from None
+
+
+def _encode(page: Rows) -> bytes:
+    try:
+        return msgpack.encode(page.columns)
+    except OverflowError:  # JSON is slower, but holds integers of any size
+        return json.encode(page.columns)
+
+
+def _decode(data: bytes) -> Rows:
+    return Rows(json.decode(data) if data.startswith(b"{") else msgpack.decode(data))
