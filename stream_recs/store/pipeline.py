@@ -1,7 +1,7 @@
 """Lookups for an event loop, pipelined on one connection.
 
-This is hand-written because it is measurably faster. With 16 clients, the HTTP API serves 47% more lists a second with
-it than with `redis.asyncio`, and 40% more than with valkey-glide. redis-py still opens the connection.
+This is hand-written because it is measurably faster. With 16 clients, the HTTP API serves 26 to 47% more lists a second
+than with `redis.asyncio`, with which a list costs the server 70% more CPU. redis-py still opens the connection.
 """
 
 import asyncio

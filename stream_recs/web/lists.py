@@ -71,7 +71,7 @@ class Lists:
     def in_front_of(self, api: ASGIApp) -> ASGIApp:
         """Serve GETs of lists from Starlette's bare router, and pass every other request to `api`.
 
-        With 16 clients, that serves 2.1 times as many lists a second as FastAPI's middleware and query parameters do.
+        With 16 clients, that serves twice as many lists a second as FastAPI's middleware and query parameters do.
         """
         routes = [Route(path, _Get(self, model)) for path, model, _ in ROUTES]
         router = Router(routes, redirect_slashes=False, default=api).app
