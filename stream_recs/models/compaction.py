@@ -99,7 +99,7 @@ def _compact_each(
 def _add(accumulator: _Accumulator, size: int, other: int, pair: tuple[int, ...]) -> int:
     """Add six sums to those with `other`. Returns the new number of pairs."""
     known = accumulator.place[np.uint32(other)]
-    size += known == 0
+    size += int(known == 0)
     place = known if known else size
     accumulator.place[np.uint32(other)] = place
     accumulator.has_place[np.uint32(other >> 6)] |= np.uint64(1) << np.uint64(other & 63)

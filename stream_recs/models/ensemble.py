@@ -168,8 +168,8 @@ class Ensemble:
         """The items whose neighbours or counts a later commit has changed."""
         rows = changes.since(self.state.changes, commit)
         rows = rows[rows != NO_ROW]
-        items: Array = self.rows.number[rows]
-        return items[self.rows.of[items] == rows]
+        items: Array = self.rows.number[rows[self.rows.of[self.rows.number[rows]] == rows]]  # not the released rows
+        return items
 
     def neighbour_lists(self, items: Array, n: int, with_ratings: bool) -> tuple[Array, Array]:
         """As `similar_items.rank_neighbours`."""

@@ -5,7 +5,7 @@ and marks it as learned state. Other fields are constants, and are left alone.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -62,7 +62,7 @@ def restored(untrained: Model, saved: Mapping[str, Array], labels: Labels, saved
     return _replaced(untrained, restore)
 
 
-def _replaced(model: Any, replace: Callable[[str, Array, Axes], Array]) -> Any:
+def _replaced(model: Model, replace: Callable[[str, Array, Axes], Array]) -> Model:
     def rebuilt(part: Any, prefix: str) -> Any:
         values = (
             rebuilt(value, f"{prefix}{field}.") if isinstance(value, tuple) else arrays.get(prefix + field, value)
@@ -71,4 +71,4 @@ def _replaced(model: Any, replace: Callable[[str, Array, Axes], Array]) -> Any:
         return type(part)(*values)
 
     arrays = {name: replace(name, array, axes) for name, array, axes in learned_arrays(model)}
-    return rebuilt(model, "")
+    return cast(Model, rebuilt(model, ""))

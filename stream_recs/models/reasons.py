@@ -33,7 +33,8 @@ class Scratch(NamedTuple):
 
 
 def scratch(picks: int) -> Scratch:
-    return Scratch(*np.zeros((2, picks), np.int32), np.zeros((picks, SUM_COUNT), F32), *np.zeros((2, picks), F32))
+    (strongest, rows), (credits, highest) = np.zeros((2, picks), np.int32), np.zeros((2, picks), F32)
+    return Scratch(strongest, rows, np.zeros((picks, SUM_COUNT), F32), credits, highest)
 
 
 @part
@@ -59,7 +60,7 @@ def find(
 
 @part
 def _credit(
-    state: State, space: candidates.Scratch, history: Array, k: int, rows: Array, factors_weight: float, out: Scratch
+    state: State, space: candidates.Scratch, history: Array, k: int, rows: Array, factors_weight: F32, out: Scratch
 ) -> None:
     """Fill `out.credits` with what `history[k]` adds to the score of each of `rows`."""
     vector, weight = state.factors.vectors[history[k]], factors_weight * space.user.weights[k]

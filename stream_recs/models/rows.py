@@ -45,8 +45,7 @@ class Rows:
 
     def release(self, numbers: Array) -> Array:
         """Take these items' rows away, and return them."""
-        rows: Array = self.of[numbers]
-        rows = rows[rows != NO_ROW]
+        rows: Array = self.of[numbers[self.of[numbers] != NO_ROW]]
         self.released, self.of[numbers] = np.append(self.released, rows), NO_ROW
         return rows
 
