@@ -30,14 +30,11 @@ class OffsetsMoved(StreamRecsError):
         self.stored = stored
 
 
-def explain(error: "ValidationError", skip: int = 0) -> str:
-    """Pydantic's findings on one line, without the input, which may be a secret.
-
-    Each is preceded by its field's name. In a union, `skip` the name of the member, which comes before that.
-    """
+def explain(error: "ValidationError") -> str:
+    """Pydantic's findings on one line, each after its field's name. The input is left out, since it may be a secret."""
     findings = []
     for found in error.errors(include_url=False)[:3]:
-        is_absent = found["type"] == "missing" or (found["input"] is None and len(found["loc"]) == skip + 1)
+        is_absent = found["type"] == "missing" or (found["input"] is None and len(found["loc"]) == 1)
         reason = "required" if is_absent else found["msg"].removeprefix("Value error, ")
-        findings.append(": ".join([*map(str, found["loc"][skip : skip + 1]), reason]))
+        findings.append(": ".join([*map(str, found["loc"][:1]), reason]))
     return "; ".join(findings)

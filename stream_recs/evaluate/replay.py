@@ -10,8 +10,8 @@ from stream_recs.evaluate.protocol import LIST_LENGTH, Plan, Request
 from stream_recs.ingest.batch import Batch, Report
 from stream_recs.ingest.files import Log, Source
 from stream_recs.recommender import Recommender
-from stream_recs.serving.lookups import MAX_RESULTS
 from stream_recs.settings import Model, Settings
+from stream_recs.store.limits import MAX_RESULTS
 
 DAILY = "blend-daily"
 MODELS: tuple[Model, ...] = get_args(Model)

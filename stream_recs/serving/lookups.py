@@ -13,7 +13,7 @@ from stream_recs.serving.options import check_keywords, encode_options
 from stream_recs.serving.results import Entry, Reply, read_reply
 from stream_recs.store import reports
 from stream_recs.store.connection import Store
-from stream_recs.store.limits import MAX_RESULTS as MAX_RESULTS
+from stream_recs.store.limits import MAX_RESULTS
 
 Keywords = Mapping[str, Any]  # lookup options that are not validated yet
 Scored = tuple[bytes, float, int]  # an item's code, its score and its support

@@ -21,7 +21,7 @@ import redis
 from stream_recs import BadInput, Incompatible, Recommender, Unavailable
 from stream_recs.settings import read_settings
 from stream_recs.shop import Shop
-from stream_recs.store import heartbeats, layout
+from stream_recs.store import heartbeats, layout, snapshots
 from stream_recs.store.backup import file, values
 from stream_recs.store.backup.dump import dump
 from stream_recs.store.backup.restore import restore
