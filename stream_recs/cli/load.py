@@ -52,7 +52,7 @@ def load(paths: tuple[str, ...], columns: Columns, **flags: Any) -> None:
         click.echo(f"Namespace {recs.settings.namespace} now holds {holds}, in Redis at {recs.store.address}.")
     if tally.ignored:
         click.echo(
-            f"Ignored {tally.ignored:,}: each repeats an event id, or is older than its user's `forget` or its item's deletion."
+            f"Ignored {tally.ignored:,}: each repeats an event id, or is older than a `forget` or a deletion."
         )
     tally.show_rejects("`stream-recs dead-letters list` shows them")
 
