@@ -1,4 +1,6 @@
-"""From the topics to the engine: `feed` reads a fetch, the Faust agent in `worker` takes it, `learner` commits it.
+"""From the topics to the engine. Start with `worker`, the Faust app: it shows the whole flow.
 
-Behind the feed, `fetcher` keeps a request out to each leader, and `cluster` follows what the brokers say of the topics.
+A *fetch* is one request to one broker. A *poll* is what the feed hands on: the messages of many fetches, merged in time
+order. A *batch* is the part of a poll that goes into one commit. A partition is *unreadable* once its fetches have
+failed for a while, and a worker is *stalled* while it makes no progress at all.
 """

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from stream_recs.agents.backlog import Partition
+from stream_recs.agents.partition import Partition
 from stream_recs.errors import Unavailable
-from stream_recs.ingest.kafka.client import missing_right
+from stream_recs.ingest.kafka.failures import missing_right
 from stream_recs.ingest.kafka.metadata import NO_LEADER, Leader, TopicState
 from stream_recs.ingest.kafka.topics import Topics, input_topics
 
@@ -14,7 +14,7 @@ class ClusterView:
         self._topics, self.names = topics, input_topics(topics.settings)
         self._states: dict[str, TopicState] = {}
         self.ids: dict[str, str | None] = {}  # None for a topic that does not exist; no entry while that is unknown
-        self.failure: Unavailable | None = None  # why the latest refresh failed
+        self.error: Unavailable | None = None  # why the latest update failed
 
     @property
     def denied(self) -> set[str]:
@@ -34,16 +34,16 @@ class ClusterView:
         leader = _leader(self._states, partition)
         return None if leader is None or leader.node == NO_LEADER else leader.node
 
-    async def refresh(self) -> None:
+    async def update(self) -> None:
         """Leaders are taken from any broker, since a wrong one refuses the fetch.
 
-        A topic's id is taken only when most brokers answer and all that do agree, or a topic that is gone would be
-        taken for a new one.
+        A topic's id is accepted only when most brokers answer and all of those agree. Otherwise a broker that is out
+        of date could make a deleted topic look like a new one, and its events would count twice.
         """
         try:
-            self._states, self.failure = await self._topics.describe(self.names), None
+            self._states, self.error = await self._topics.describe(self.names), None
         except Unavailable as error:
-            self.failure = error
+            self.error = error
             return
         visible = {name: state.id for name, state in self._states.items() if not state.is_denied}
         if changed := dict(visible.items() - self.ids.items()):

@@ -1,4 +1,7 @@
-"""Fetches from each leader on its own, so that one broker's or partition's trouble holds up no other."""
+"""Fetches from each leader on its own, so that a broker or a partition that fails holds up no other.
+
+That guarantee is why aiokafka's consumer does not do the fetching: one silent broker stalls all of its partitions.
+"""
 
 import asyncio
 import logging
@@ -10,30 +13,34 @@ from typing import Any, Self
 
 from aiokafka import errors
 
-from stream_recs.agents.backlog import Partition
 from stream_recs.agents.cluster import ClusterView
-from stream_recs.ingest.kafka.client import describe_code, describe_error
-from stream_recs.ingest.kafka.fetching import Fetched, fetch, offset_ranges
+from stream_recs.agents.partition import Partition
+from stream_recs.ingest.kafka.failures import describe_code, describe_error
+from stream_recs.ingest.kafka.fetching import FetchReply, fetch, offset_ranges
 from stream_recs.ingest.kafka.metadata import NO_ID, TopicState
-from stream_recs.ingest.kafka.records import Batches, has_whole_batch
+from stream_recs.ingest.kafka.records import RecordBatches, has_whole_batch
 from stream_recs.ingest.kafka.topics import Topics
 
 log = logging.getLogger(__name__)
 
-MAX_FETCHED_BYTES = 32 << 20  # as the brokers sent them, over all partitions
+MAX_UNDECODED_BYTES = 32 << 20  # as the brokers sent them, over all partitions
 MAX_PARTITION_BYTES = 512 << 10
-TICK = 0.25  # seconds between two tries of a partition in trouble
-REFRESH_EVERY = 1.0
+
+# In seconds
+TICK = 0.25  # between two tries of a partition whose fetch failed
+UPDATE_CLUSTER_EVERY = 1.0
+CHECK_LEADER_AFTER = 1.0  # of no reply, even if no poll is waiting for one
 
 
 class Fetcher:
-    """While in an `async with`, it fetches for each of `partitions` that has nothing left to decode."""
+    """Use it in an `async with`. It fetches for each of `partitions` that has nothing left to decode."""
 
     def __init__(self, topics: Topics) -> None:
         self._topics, self.cluster = topics, ClusterView(topics)
         self.partitions: list[Partition] = []
+        self.prefetches = False  # whether it goes on fetching between calls of `request`
         self._busy: set[int] = set()  # the brokers that have a request
-        self._last_said: dict[int, dict[str, TopicState]] = {}  # by each broker, of the topics
+        self._metadata_at: dict[int, dict[str, TopicState]] = {}  # what each broker last said of the topics
         self._answered = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._crash: BaseException | None = None
@@ -50,7 +57,7 @@ class Fetcher:
 
     @property
     def has_room(self) -> bool:
-        return sum(partition.fetched.size for partition in self.partitions if partition.fetched) < MAX_FETCHED_BYTES
+        return sum(each.undecoded.size for each in self.partitions if each.undecoded) < MAX_UNDECODED_BYTES
 
     async def wait(self, seconds: float) -> None:
         """Until a broker has answered, at the longest for `seconds`."""
@@ -67,22 +74,22 @@ class Fetcher:
             return
         by_leader, now = defaultdict(list), time.monotonic()
         for partition in self.partitions:
-            if partition.fetched or now < partition.retry_at:
+            if partition.undecoded or now < partition.retry_at:
                 continue
             if (node := self.cluster.leader_of(partition)) is not None:
                 by_leader[node].append(partition)
             else:
-                partition.trouble = self.cluster.unreadable.get(partition.topic, "there is no leader")
+                partition.error = self.cluster.unreadable.get(partition.topic, "there is no leader")
         for node in by_leader.keys() - self._busy:
             self._busy.add(node)
             self._spawn(self._fetch_from(node, by_leader[node]))
 
     async def _follow_cluster(self) -> None:
         while True:
-            await self.cluster.refresh()
+            await self.cluster.update()
             self._answered.set()
-            is_well = self.cluster.is_known and not any(partition.trouble for partition in self.partitions)
-            await asyncio.sleep(REFRESH_EVERY if is_well else TICK)
+            is_well = self.cluster.is_known and not any(partition.error for partition in self.partitions)
+            await asyncio.sleep(UPDATE_CLUSTER_EVERY if is_well else TICK)
 
     async def _tick(self) -> None:
         """Silence is counted in ticks, so that time in which this process did not run is not held against a broker."""
@@ -90,17 +97,18 @@ class Fetcher:
             await asyncio.sleep(TICK)
             if self.has_room:
                 for partition in self.partitions:
-                    partition.silent_for += 0 if partition.fetched else TICK
-                self.request()
+                    partition.silent_for += 0 if partition.undecoded else TICK
+                if self.prefetches or any(each.silent_for >= CHECK_LEADER_AFTER for each in self.partitions):
+                    self.request()
 
     async def _fetch_from(self, node: int, partitions: list[Partition]) -> None:
-        # Only the first is sure to get a batch, so that place goes to whichever has waited longest for one.
-        partitions.sort(key=lambda partition: (partition.read_to >= partition.end, partition.fetched_at))
+        # Only a fetch's first partition is sure to get a record batch, so put first the one that has waited longest.
+        partitions.sort(key=lambda partition: (partition.read_to >= partition.end, partition.served_at))
         offsets = {partition.key: partition.read_to for partition in partitions}
-        share = min(MAX_FETCHED_BYTES // 2 // (len(self.partitions) or 1), MAX_PARTITION_BYTES)
+        share = min(MAX_UNDECODED_BYTES // 2 // (len(self.partitions) or 1), MAX_PARTITION_BYTES)
         try:
             # A fetch goes by a topic's name. The broker's id for it, before and after, shows which topic was read.
-            before = after = self._last_said.get(node) or await self._describe_at(node)
+            before = after = self._metadata_at.get(node) or await self._describe_at(node)
             replies = await fetch(self._topics.client, node, offsets, share)
             if any(reply.error or reply.data for reply in replies.values()):
                 after = await self._describe_at(node)
@@ -113,7 +121,7 @@ class Fetcher:
             out_of_range = []
             for partition in partitions:
                 reply = replies.get(partition.key)
-                if not reply or partition.fetched or partition.read_to != offsets[partition.key]:
+                if not reply or partition.undecoded or partition.read_to != offsets[partition.key]:
                     continue  # a new leader has answered meanwhile
                 if reply.error == errors.OffsetOutOfRangeError.errno:
                     partition.fail(f"its leader has no offset {partition.read_to}, and may be out of date", TICK)
@@ -128,20 +136,21 @@ class Fetcher:
                 self._spawn(self._reposition(node, out_of_range, before))
         self._busy.discard(node)
         self._answered.set()
-        self.request()
+        if self.prefetches:
+            self.request()
 
     async def _describe_at(self, node: int) -> dict[str, TopicState]:
-        self._last_said[node] = await self._topics.describe_at(node, self.cluster.names)
-        return self._last_said[node]
+        self._metadata_at[node] = await self._topics.describe_at(node, self.cluster.names)
+        return self._metadata_at[node]
 
     async def _reposition(self, node: int, partitions: list[Partition], then: dict[str, TopicState]) -> None:
-        """Move partitions to the offsets that their leader has, once it is sure that this is their leader."""
+        """Move partitions into the range of offsets that `node` has, if the other brokers confirm that it leads."""
         offsets = {partition: partition.read_to for partition in partitions}
         with suppress(errors.KafkaError):
             ranges = await offset_ranges(self._topics.client, node, [partition.key for partition in partitions])
             for partition in await self.cluster.still_led(node, partitions, then):
                 is_current = partition in self.partitions and partition.read_to == offsets[partition]
-                if is_current and not partition.fetched and partition.key in ranges:
+                if is_current and not partition.undecoded and partition.key in ranges:
                     partition.add((), _resume_at(partition, ranges[partition.key]))
                     partition.retry_at = 0
         self.request()
@@ -155,13 +164,13 @@ class Fetcher:
         task.add_done_callback(finished)
 
 
-def _accept(partition: Partition, reply: Fetched, is_first: bool) -> None:
+def _accept(partition: Partition, reply: FetchReply, is_first: bool) -> None:
     partition.answered(reply.end)
     if has_whole_batch(reply.data):
-        partition.fetched = Batches(reply.data, reply.aborted, partition.read_to)
-        partition.fetched_at = time.monotonic()
+        partition.undecoded = RecordBatches(reply.data, reply.aborted, partition.read_to)
+        partition.served_at = time.monotonic()
     elif reply.data and is_first:
-        partition.damaged(f"the batch at offset {partition.read_to} is corrupt (wrong length)")
+        partition.found_corrupt(f"the batch at offset {partition.read_to} is corrupt (wrong length)")
 
 
 def _resume_at(partition: Partition, offsets: range) -> int:

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable
 
+from stream_recs.agents.backlog import Poll
 from stream_recs.agents.feed import Assignment, Feed
 from stream_recs.agents.fetcher import Fetcher
 from stream_recs.agents.learner import Learner
 from stream_recs.engine.metrics import WriterMetrics
 from stream_recs.errors import BadInput
-from stream_recs.ingest.kafka.client import PATIENCE
+from stream_recs.ingest.kafka.failures import PATIENCE
 from stream_recs.ingest.kafka.topics import Topics, input_topics
 from stream_recs.recommender import Recommender
 
@@ -16,25 +17,36 @@ from stream_recs.recommender import Recommender
 async def replay(recs: Recommender, show_percent: Callable[[int], None]) -> None:
     """It leaves offsets in Redis as a worker does, so it resumes if run again, and workers go on from its end.
 
-    If a partition stays away, it learns the others and then raises.
+    If a partition stays unreadable, it learns the others and then raises.
     """
     async with Topics(recs.settings) as topics, Fetcher(topics) as fetcher:
         assignment = await _all_partitions(topics)
         feed, learner = Feed(fetcher, recs.store), Learner(recs, WriterMetrics(recs.engine, "replay"))
         read, read_at = 0, time.monotonic()
         while True:
-            fetch = await feed.next(assignment)
-            if await learner.learn(fetch) < len(fetch.messages):  # Redis is not where the feed thought
+            poll = await feed.poll(assignment)
+            if not await _learn(learner, poll):
                 continue
-            if fetch.messages:
-                read, read_at = read + len(fetch.messages), time.monotonic()
-            show_percent(100 * read // (read + fetch.lag + fetch.out_of_reach or 1))
-            if not fetch.lag and (not fetch.outage or time.monotonic() > read_at + PATIENCE):
+            if poll.messages:
+                read, read_at = read + len(poll.messages), time.monotonic()
+            show_percent(100 * read // (read + poll.lag + poll.unreadable_lag or 1))
+            if not poll.lag and (not poll.error or time.monotonic() > read_at + PATIENCE):
                 break
-        while learner.has_upkeep:
+        while learner.needs_maintenance:
             await learner.refresh()
-        if fetch.outage:
-            raise fetch.outage
+        if poll.error:
+            raise poll.error
+
+
+async def _learn(learner: Learner, poll: Poll) -> bool:
+    """The worker's stages, in turn. False if another writer has moved the offsets, so the feed must rewind."""
+    if not poll.messages:
+        await learner.refresh_when_idle(poll)
+    async for decoded in learner.decode(poll):
+        if not await learner.commit(decoded):
+            return False
+        await learner.refresh_after(decoded)
+    return True
 
 
 async def _all_partitions(topics: Topics) -> Assignment:

@@ -1,4 +1,4 @@
-"""Ends a worker that is stuck. Faust's would stay alive and consume nothing, and no supervisor would know."""
+"""Ends a worker that has stalled. Under Faust alone it would stay alive, and no supervisor would know."""
 
 import logging
 import os
@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import NoReturn
 
-from stream_recs.ingest.kafka.client import last_complaint
+from stream_recs.ingest.kafka.failures import last_logged_error
+from stream_recs.ingest.kafka.throttle import Throttle
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +18,7 @@ REPEAT_WARNING_AFTER = 10.0
 STOP_WITHIN = 8.0  # seconds; Docker kills after 10
 NOT_READY_AFTER = 10.0
 SLOW_STEP = 1.0  # a step that has waited this long for Redis is the one to blame
-TROUBLE_LASTS = 5.0  # trouble that has not been reported again for this long is over
+ERROR_LASTS = 5.0  # an error that has not recurred for this long is no longer blamed
 
 WaitingForRedis = Callable[[str], AbstractContextManager[object]]
 
@@ -28,8 +29,9 @@ class Watchdog:
     def __init__(self, patience: float, kafka: str | None, redis: object) -> None:
         self._patience, self._kafka, self._redis = patience, kafka, redis
         self._steps: list[tuple[float, str]] = []  # those that wait for Redis: since when, and to do what
-        self._troubled_at = 0.0
-        self._stalled_for, self._trouble, self._warned_at = 0.0, "", 0.0
+        self._stalled_for = 0.0
+        self._error, self._failed_at = "", 0.0
+        self._throttle = Throttle(REPEAT_WARNING_AFTER)
 
     def start(self) -> None:
         threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
@@ -38,15 +40,15 @@ class Watchdog:
         return self._cause() if self._stalled_for > NOT_READY_AFTER else None
 
     def progress(self) -> None:
-        if self._trouble:
+        if self._throttle.reset("error"):
             log.info("working again")
-        self._stalled_for, self._trouble, last_complaint.text = 0.0, "", ""
+        self._stalled_for, self._error, last_logged_error.text = 0.0, "", ""
 
-    def trouble(self, reason: Exception) -> None:
-        if not self._trouble or time.monotonic() > self._warned_at + REPEAT_WARNING_AFTER:
-            log.warning("%s; trying again", reason)
-            self._warned_at = time.monotonic()
-        self._trouble, self._troubled_at = str(reason), time.monotonic()
+    def failed(self, error: Exception) -> None:
+        """Note an error that the worker will try again after. It is named as the cause if the worker stalls."""
+        if self._throttle.allows("error"):
+            log.warning("%s; trying again", error)
+        self._error, self._failed_at = str(error), time.monotonic()
 
     @contextmanager
     def waiting_for_redis(self, purpose: str) -> Iterator[None]:
@@ -73,9 +75,9 @@ class Watchdog:
         since, purpose = min(self._steps.copy(), default=(now, ""))
         if now > since + SLOW_STEP:
             return f"waiting for Redis at {self._redis} to {purpose}"
-        if self._trouble and now < self._troubled_at + TROUBLE_LASTS:
-            return self._trouble
-        return f"waiting for Kafka at {self._kafka}: {last_complaint.text or 'the consumer group has not formed'}"
+        if self._error and now < self._failed_at + ERROR_LASTS:
+            return self._error
+        return f"waiting for Kafka at {self._kafka}: {last_logged_error.text or 'the consumer group has not formed'}"
 
 
 def _end(reason: str) -> NoReturn:

@@ -1,4 +1,10 @@
-"""The Faust app: one agent that learns the three topics, a fetch at a time."""
+"""The worker's Faust app.
+
+    Kafka ─► read ─polls─► decode ─batches─► commit ─commits─► refresh ─► lists in Redis
+
+Each stage waits until the next has finished with what it sent. So a slow Redis slows the reading, and a poll is read
+only when the one before it has been committed or dropped. Whatever is dropped, the feed reads again.
+"""
 
 import asyncio
 import logging
@@ -8,24 +14,27 @@ from contextlib import asynccontextmanager, suppress
 
 from aiokafka import errors
 
-from stream_recs.agents.backlog import Fetch
-from stream_recs.agents.feed import Feed
+from stream_recs.agents.app import App, Handoff, group_name
+from stream_recs.agents.backlog import Poll
+from stream_recs.agents.feed import IDLE_WAIT, Feed
 from stream_recs.agents.fetcher import Fetcher
-from stream_recs.agents.learner import Learner
-from stream_recs.agents.transport import App, AsItIs, Delivery, group_name
+from stream_recs.agents.learner import Decoded, Learner
 from stream_recs.agents.watchdog import Watchdog
 from stream_recs.engine.metrics import WriterMetrics
 from stream_recs.errors import Unavailable
-from stream_recs.ingest.kafka.client import missing_right
 from stream_recs.ingest.kafka.dead_letters import DeadLetters
+from stream_recs.ingest.kafka.failures import missing_right
 from stream_recs.ingest.kafka.fetching import TopicPartition
 from stream_recs.ingest.kafka.topics import Topics, input_topics
 from stream_recs.recommender import Recommender
 
 log = logging.getLogger(__name__)
 
+# In seconds
+MAINTAIN_EVERY = 0.05
+WAIT_BEFORE_MAINTENANCE = 0.025  # for messages, which come first
+COPY_OFFSETS_EVERY = 2.0
 RETRY_AFTER = 0.5
-ANNOUNCE_EVERY = 2.0
 
 
 class Worker:
@@ -35,15 +44,88 @@ class Worker:
         self._topics = Topics(settings)
         self._fetcher, self._dead_letters = Fetcher(self._topics), DeadLetters(self._topics)
         self._feed = Feed(self._fetcher, recs.store, self.watchdog.waiting_for_redis)
-        self._learner = Learner(recs, metrics, self._dead_letters.send, self.watchdog.waiting_for_redis)
-        self._app = App(settings, self._next_fetch, self._on_group_error)
-        self._app.agent(self._app.topic(*input_topics(settings), schema=AsItIs(), acks=False))(self._learn)
-        self._app.timer(ANNOUNCE_EVERY)(self._announce)
+        self._learner = Learner(recs, metrics, self.watchdog.waiting_for_redis)
+
+        self._app = app = App(settings, input_topics(settings), self._on_group_error)
+        self._polls, self._batches, self._commits = Handoff[Poll](app), Handoff[Decoded](app), Handoff[Decoded](app)
+        app.task(self._read)
+        app.agent(self._polls)(self._decode)
+        app.agent(self._batches)(self._commit)
+        app.agent(self._commits)(self._refresh)
+        app.timer(MAINTAIN_EVERY)(self._maintain)
+        app.timer(COPY_OFFSETS_EVERY)(self._copy_offsets)
+
         self._has_joined = False
-        self._announced: dict[TopicPartition, int] = {}
-        self._busy = asyncio.Lock()
+        self._learning = asyncio.Lock()  # held while a poll is in the stages
+        self._empty_poll: Poll | None = None  # the latest poll, if it had no messages and `_maintain` is yet to finish
+        self._copied_offsets: dict[TopicPartition, int] = {}
         self._stopping = asyncio.Event()
         self._fatal: BaseException | None = None
+
+    # The stages
+
+    async def _read(self) -> None:
+        """Poll this worker's partitions, from the offsets in Redis."""
+        while not self._stopping.is_set():
+            async with self._handling_errors():
+                assignment = await self._app.assignment()
+                self._has_joined = True
+                wait = WAIT_BEFORE_MAINTENANCE if self._learner.needs_maintenance else IDLE_WAIT
+                poll = await self._feed.poll(assignment, wait)
+                self._empty_poll = None if poll.messages else poll
+                if poll.messages:
+                    async with self._learning:
+                        await self._polls.put(poll)
+
+    async def _decode(self, polls: AsyncIterable[Poll]) -> None:
+        """Validate a poll's messages, a batch at a time. A stop or a rebalance drops the rest of the poll."""
+        async for poll in polls:
+            async with self._handling_errors():
+                async for decoded in self._learner.decode(poll):
+                    if self._stopping.is_set() or self._app.rebalancing:
+                        break
+                    await self._batches.put(decoded)
+
+    async def _commit(self, batches: AsyncIterable[Decoded]) -> None:
+        """Store a batch's events and its offsets in one transaction."""
+        async for decoded in batches:
+            async with self._handling_errors():
+                if rejects := decoded.batch.rejects:  # first, so that a crash repeats dead letters and loses none
+                    await self._dead_letters.send(rejects)
+                if await self._learner.commit(decoded):
+                    await self._commits.put(decoded)
+
+    async def _refresh(self, commits: AsyncIterable[Decoded]) -> None:
+        """Write the lists that commits have made stale: after each poll, or less often under a backlog."""
+        async for decoded in commits:
+            async with self._handling_errors():
+                await self._learner.refresh_after(decoded)
+                self.watchdog.progress()
+
+    # The timers
+
+    async def _maintain(self) -> None:
+        """While no messages come, do the engine's maintenance and tell the watchdog whether all is well."""
+        async with self._handling_errors():
+            while (poll := self._empty_poll) and not self._stopping.is_set():
+                await self._learner.refresh_when_idle(poll)
+                if poll.is_stalled and poll.error:
+                    self.watchdog.failed(poll.error)
+                elif not (poll.lag or self._app.rebalancing):
+                    self.watchdog.progress()
+                if not self._learner.needs_maintenance or poll.lag:
+                    self._empty_poll = None
+
+    async def _copy_offsets(self) -> None:
+        """Copy the offsets from Redis to Kafka, for lag monitors. Nothing else reads them there."""
+        if self._app.rebalancing:  # the group would refuse, and aiokafka would then join it all over again
+            return
+        with suppress(Unavailable):
+            offsets = await self._feed.stored_offsets()
+            if offsets and offsets != self._copied_offsets and await self._app.consumer.try_to_commit(offsets):
+                self._copied_offsets = offsets
+
+    # Starting, stopping and failing
 
     async def run(self) -> None:
         """Learn until SIGTERM or SIGINT. Raises if that can never work, and ends the process if it stalls."""
@@ -61,79 +143,48 @@ class Worker:
         if self._fatal:
             raise self._fatal
 
-    async def _learn(self, deliveries: AsyncIterable[Delivery]) -> None:
-        """The agent."""
-        async for fetch, done in deliveries:
-            async with self._busy, self._surviving():
-                if await self._learner.learn(fetch, lambda: self._stopping.is_set() or self._app.rebalancing):
-                    self.watchdog.progress()
-            done.set()
-
-    async def _next_fetch(self) -> Fetch | None:
-        """Messages for the agent, or None after a round of what is done while there are none."""
-        if self._stopping.is_set():
-            await asyncio.Future()
-        self._has_joined = True
-        async with self._surviving():
-            fetch = await self._feed.next(self._app.consumer.current_assignment(), wait=not self._learner.has_upkeep)
-            if fetch.messages:
-                return fetch
-            await self._learner.learn(fetch)
-            if fetch.is_stalled and fetch.outage:
-                self.watchdog.trouble(fetch.outage)
-            elif not (fetch.lag or self._app.rebalancing):
-                self.watchdog.progress()
-        return None
-
-    async def _announce(self) -> None:
-        if self._app.rebalancing:  # the group would refuse, and aiokafka would then join it all over again
-            return
-        with suppress(Unavailable):
-            offsets = await self._feed.stored_offsets()
-            if offsets and offsets != self._announced and await self._app.consumer.announce(offsets):
-                self._announced = offsets
-
-    def _on_group_error(self, error: Exception) -> None:
-        kafka, group = f"Kafka at {self._settings.kafka}", group_name(self._settings)
-        if not isinstance(error, errors.GroupAuthorizationFailedError):
-            self.watchdog.trouble(Unavailable(f"{kafka} refused a request of group {group}: {error}"))
-            return
-        denial = Unavailable(f"{kafka} refused: {missing_right('Read', 'group', [group])}")
-        if self._has_joined:
-            self.watchdog.trouble(denial)
-        else:
-            self._fail(denial)
-
-    def _fail(self, error: BaseException) -> None:
-        self._fatal = self._fatal or error
-        self._stopping.set()
-
-    @asynccontextmanager
-    async def _surviving(self) -> AsyncIterator[None]:
-        """Nothing may reach Faust, which would log it and go on."""
-        try:
-            yield
-        except Unavailable as error:
-            self.watchdog.trouble(error)
-            with suppress(Unavailable):  # a Redis that refuses commits may still take the lists and the heartbeat
-                await self._learner.refresh()
-            await asyncio.sleep(RETRY_AFTER)
-        except Exception as error:
-            self._fail(error)
-
     async def _run_faust(self) -> None:
-        async with self._surviving():
+        async with self._handling_errors():
             log.info("joining the consumer group")
             await self._app.start()
             await self._app.wait_until_stopped()
         self._fail(Unavailable(f"the Kafka consumer has stopped: {self._app.crash_reason}"))
 
     async def _finish(self) -> None:
-        """Let the batch in hand land, write its lists, and leave the group so that the others need not wait."""
-        async with self._busy:
+        """Commit the batch in hand, write its lists, and leave the group so that the other workers need not wait."""
+        async with self._learning:
             with suppress(Unavailable):
                 if self._has_joined and not self._fatal:
                     await self._learner.refresh()
-                    await self._announce()
-        await self._app.stop()
+                    await self._copy_offsets()
+            await self._app.stop()
         log.info("stopped")
+
+    @asynccontextmanager
+    async def _handling_errors(self) -> AsyncIterator[None]:
+        """Wait out a server that is unavailable, and stop on any other error. Faust would only log it and go on."""
+        try:
+            yield
+        except Unavailable as error:
+            self._empty_poll = None
+            self.watchdog.failed(error)
+            with suppress(Unavailable):  # a Redis that refuses commits may still take the lists and the heartbeat
+                await self._learner.refresh()
+            await asyncio.sleep(RETRY_AFTER)
+        except Exception as error:
+            self._fail(error)
+
+    def _on_group_error(self, error: Exception) -> None:
+        kafka, group = f"Kafka at {self._settings.kafka}", group_name(self._settings)
+        if not isinstance(error, errors.GroupAuthorizationFailedError):
+            self.watchdog.failed(Unavailable(f"{kafka} refused a request of group {group}: {error}"))
+            return
+        denial = Unavailable(f"{kafka} refused: {missing_right('Read', 'group', [group])}")
+        if self._has_joined:
+            self.watchdog.failed(denial)
+        else:
+            self._fail(denial)
+
+    def _fail(self, error: BaseException) -> None:
+        self._fatal = self._fatal or error
+        self._stopping.set()

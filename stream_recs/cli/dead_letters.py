@@ -86,11 +86,11 @@ def _retry(recs: Recommender, writer: Writer, letter: DeadLetter) -> str | None:
     batch.add_json(letter.payload, letter.origin, letter.at)
     if batch.rejects:
         return batch.rejects[0].reason
-    # As a source of its own it counts once, even if this command dies before removing it or runs twice at once.
+    # With an offset of its own, the letter counts once even if this command dies before removing it, or runs twice.
     batch.spans[f"dead-letter:{letter.id}"] = Span(None, 1)
     with suppress(OffsetsMoved):
         recs.engine.commit(batch)
-    writer.commit(lambda turn: stored.remove(turn, [letter.id]))
+    writer.commit(lambda transaction: stored.remove(transaction, [letter.id]))
     return None
 
 

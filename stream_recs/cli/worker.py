@@ -70,7 +70,7 @@ def replay(into: str, **flags: Any) -> None:
 
 
 def _start(recs: Recommender) -> None:
-    """Compile and load before joining a group, so that no partition waits for it, but only once Kafka has answered."""
+    """Check that Kafka answers, then compile and load. This comes before joining, so no partition waits for it."""
     import asyncio
 
     from stream_recs.ingest.kafka.topics import Topics
@@ -89,4 +89,4 @@ def _start(recs: Recommender) -> None:
 def _log_from(level: int) -> None:
     logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("stream_recs").setLevel(level)
-    logging.getLogger("stream_recs.agents.transport").setLevel(logging.ERROR)  # Faust logs under its subclasses' names
+    logging.getLogger("stream_recs.agents.app").setLevel(logging.ERROR)  # Faust logs under its subclasses' names

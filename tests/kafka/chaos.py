@@ -15,8 +15,7 @@ from contextlib import contextmanager
 from itertools import cycle, pairwise
 
 from stream_recs import Recommender
-
-from .servers import wait_until
+from tests.kafka.servers import wait_until
 
 LONG = os.environ.get("CHAOS") == "long"
 SEED = int(os.environ.get("CHAOS_SEED", "0"))

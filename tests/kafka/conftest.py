@@ -9,10 +9,9 @@ from fakeredis import TcpFakeServer
 
 from scripts import kafka
 from stream_recs.store.server import find_server
-
-from .chaos import LONG, SETTINGS, Chaos, generated_log, real_log
-from .servers import RedisServer
-from .stack import Stack
+from tests.kafka.chaos import LONG, SETTINGS, Chaos, generated_log, real_log
+from tests.kafka.servers import RedisServer
+from tests.kafka.stack import Stack
 
 collect_ignore = [] if LONG else ["test_chaos_cluster.py", "test_chaos_mixed.py"]
 

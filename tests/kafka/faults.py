@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 import redis
 
-from .servers import wait_until
+from tests.kafka.servers import wait_until
 
 # Of the workers
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import hiredis
 
-from .servers import wait_until
+from tests.kafka.servers import wait_until
 
 
 class Link:

@@ -15,8 +15,7 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 from stream_recs import Recommender
 from stream_recs.store import heartbeats
 from stream_recs.store.server import free_port
-
-from .servers import wait_until
+from tests.kafka.servers import wait_until
 
 
 class Process:

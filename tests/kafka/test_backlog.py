@@ -3,7 +3,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_recs.agents.backlog import Partition, take_fetch
+from stream_recs.agents.backlog import take_poll
+from stream_recs.agents.partition import Partition
 
 
 def drain(logs, chunk):
@@ -15,10 +16,10 @@ def drain(logs, chunk):
             if not partition.waiting:
                 offsets = range(partition.read_to, min(partition.read_to + chunk, len(log)))
                 partition.add([(offset, log[offset], b"") for offset in offsets], offsets.stop)
-        fetch = take_fetch(partitions)
-        assert fetch.messages
-        taken += fetch.messages
-        assert fetch.lag == sum(map(len, logs)) - len(taken)
+        poll = take_poll(partitions)
+        assert poll.messages
+        taken += poll.messages
+        assert poll.lag == sum(map(len, logs)) - len(taken)
     return taken
 
 

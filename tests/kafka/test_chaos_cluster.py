@@ -8,8 +8,8 @@ import pytest
 from aiokafka.protocol.metadata import MetadataRequest
 from confluent_kafka.admin import NewTopic
 
-from .servers import wait_until
-from .stack import Stack, clicks
+from tests.kafka.servers import wait_until
+from tests.kafka.stack import Stack, clicks
 
 pytestmark = pytest.mark.timeout(1800)
 

@@ -5,10 +5,10 @@ import signal
 import pytest
 from confluent_kafka.admin import NewPartitions
 
-from .chaos import LONG
-from .proxies import Gate
-from .servers import wait_until
-from .stack import clicks
+from tests.kafka.chaos import LONG
+from tests.kafka.proxies import Gate
+from tests.kafka.servers import wait_until
+from tests.kafka.stack import clicks
 
 pytestmark = pytest.mark.timeout(1800)
 

@@ -7,10 +7,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from .chaos import SETTINGS, Chaos
-from .faults import FAULTS
-from .servers import Sentinels, wait_until
-from .stack import Stack
+from tests.kafka.chaos import SETTINGS, Chaos
+from tests.kafka.faults import FAULTS
+from tests.kafka.servers import Sentinels, wait_until
+from tests.kafka.stack import Stack
 
 COUNT = int(os.environ.get("CHAOS_FAULTS", "200"))
 SHARE_OF_ROUNDS = {"input": 0.2, "workers": 0.8, "redis": 0.6, "kafka": 0.3}

@@ -8,11 +8,10 @@ import httpx
 import pytest
 
 from stream_recs.store.server import free_port
-
-from .chaos import LONG, ROUNDS, SETTINGS, Chaos
-from .proxies import Proxy
-from .servers import Sentinels, wait_until
-from .stack import Stack, clicks
+from tests.kafka.chaos import LONG, ROUNDS, SETTINGS, Chaos
+from tests.kafka.proxies import Proxy
+from tests.kafka.servers import Sentinels, wait_until
+from tests.kafka.stack import Stack, clicks
 
 pytestmark = pytest.mark.timeout(1800)
 

@@ -11,10 +11,9 @@ import pytest
 
 from stream_recs.store.offsets import stored_offsets
 from stream_recs.store.server import free_port
-
-from .chaos import LONG, ROUNDS
-from .servers import wait_until
-from .stack import clicks
+from tests.kafka.chaos import LONG, ROUNDS
+from tests.kafka.servers import wait_until
+from tests.kafka.stack import clicks
 
 pytestmark = pytest.mark.timeout(1800)
 

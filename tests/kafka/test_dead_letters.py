@@ -1,14 +1,13 @@
-"""The dead-letter topic's trouble stays its own."""
+"""A dead-letter topic that fails stops nothing else."""
 
 import asyncio
 
 from stream_recs.ingest.kafka.producer import Producer
 from stream_recs.settings import Settings
 from stream_recs.store.dead_letters import Reject
-
-from .batches import stored_batches
-from .servers import wait_until
-from .stack import clicks
+from tests.kafka.batches import stored_batches
+from tests.kafka.servers import wait_until
+from tests.kafka.stack import clicks
 
 
 def test_a_worker_learns_on_whatever_the_dead_letter_topic_refuses(stack):

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from .batches import batch_of, produce
-from .servers import wait_until
-from .stack import clicks
+from tests.kafka.batches import batch_of, produce
+from tests.kafka.servers import wait_until
+from tests.kafka.stack import clicks
 
 MAX_GROWTH = 250 << 20  # each kind of load below needs more than this by itself, if it is held whole
 

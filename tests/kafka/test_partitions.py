@@ -2,9 +2,9 @@
 
 import json
 
-from .batches import batch_of, produce, stored_batches, with_checksum
-from .servers import wait_until
-from .stack import clicks
+from tests.kafka.batches import batch_of, produce, stored_batches, with_checksum
+from tests.kafka.servers import wait_until
+from tests.kafka.stack import clicks
 
 
 def test_an_empty_control_batch_left_by_compaction_is_skipped(stack, broker):

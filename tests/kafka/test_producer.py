@@ -9,8 +9,7 @@ import pytest
 from stream_recs.errors import BadInput, Unavailable
 from stream_recs.ingest.kafka.producer import Producer
 from stream_recs.settings import Settings
-
-from .stack import clicks
+from tests.kafka.stack import clicks
 
 
 def send(settings, *batches):
@@ -97,7 +96,7 @@ def test_a_send_is_not_acknowledged_while_the_broker_hangs_and_works_again_after
             broker.freeze()
             try:
                 with monkeypatch.context() as patch:
-                    patch.setattr("stream_recs.ingest.kafka.client.PATIENCE", 1)
+                    patch.setattr("stream_recs.ingest.kafka.failures.PATIENCE", 1)
                     with pytest.raises(Unavailable, match="did not answer"):
                         await producer.send(clicks(1, "before"))
             finally:

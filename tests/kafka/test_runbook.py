@@ -9,9 +9,8 @@ import time
 from stream_recs import Recommender
 from stream_recs.ingest.batch import MAX_AHEAD
 from stream_recs.store import dead_letters
-
-from .servers import wait_until
-from .stack import clicks
+from tests.kafka.servers import wait_until
+from tests.kafka.stack import clicks
 
 
 def test_replay_rebuilds_a_namespace_under_a_setting_that_the_old_one_refuses(any_stack):

@@ -11,9 +11,8 @@ from confluent_kafka import admin
 from confluent_kafka.admin import ScramCredentialInfo, ScramMechanism, UserScramCredentialUpsertion
 
 from stream_recs.store.server import find_server, free_port, run_server
-
-from .servers import wait_until
-from .stack import Stack, clicks
+from tests.kafka.servers import wait_until
+from tests.kafka.stack import Stack, clicks
 
 KAFKA_PASSWORD, REDIS_PASSWORD = "kafka-s3cret", "redis-s3cret"
 CRITICS = files("stream_recs") / "critics.csv"

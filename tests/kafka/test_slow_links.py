@@ -38,11 +38,11 @@ def test_the_feed_returns_for_a_new_assignment_while_another_worker_moves_the_of
         async with Topics(stack.recs.settings) as topics, Fetcher(topics) as fetcher:
             feed, old = Feed(fetcher, stack.recs.store), Assignment(frozenset({(stack.topic("clicks"), 0)}))
             while not fetcher.partitions:
-                await feed.next(old)
+                await feed.poll(old)
             source, moving = fetcher.partitions[0].source, count(1)
             monkeypatch.setattr("stream_recs.store.offsets.stored_offsets", lambda *_: {source: next(moving)})
-            await feed.next(old)
-            await feed.next(Assignment(frozenset(), generation=1))
+            await feed.poll(old)
+            await feed.poll(Assignment(frozenset(), generation=1))
             return fetcher.partitions
 
     assert asyncio.run(asyncio.wait_for(read(), 60)) == []

@@ -11,9 +11,8 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 from stream_recs.store.server import free_port
-
-from .servers import wait_until
-from .stack import clicks
+from tests.kafka.servers import wait_until
+from tests.kafka.stack import clicks
 
 CRITICS = files("stream_recs") / "critics.csv"
 

@@ -1,4 +1,7 @@
-"""Decompresses a record batch a chunk at a time, since it may expand ten thousand times."""
+"""Decompresses a record batch a chunk at a time, since it may expand ten thousand times.
+
+aiokafka's codecs return a whole batch at once, which would leave a worker's memory with no bound.
+"""
 
 import gzip
 import zlib
@@ -14,7 +17,7 @@ import zstandard
 CHUNK_BYTES = 1 << 17
 XERIAL_MAGIC, XERIAL_HEADER_BYTES = b"\x82SNAPPY\x00", 16
 
-# What the codecs raise for data that is not theirs
+# What the codecs raise for corrupt data
 ERRORS = (OSError, EOFError, RuntimeError, zlib.error, zstandard.ZstdError, cramjam.DecompressionError)
 
 

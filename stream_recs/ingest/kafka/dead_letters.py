@@ -1,4 +1,8 @@
-"""Sends rejected events to the dead-letter topic, whose trouble may neither fail nor hold up the sender."""
+"""Sends rejected events to the dead-letter topic, without letting that topic fail or stall the sender.
+
+This sends its own Produce requests, because a bad event must cost only itself: aiokafka's producer does not cut a
+message that the topic refuses, and makes its caller wait for a topic that is missing.
+"""
 
 import asyncio
 import logging
@@ -12,9 +16,10 @@ from aiokafka import errors
 from aiokafka.protocol.produce import ProduceRequest
 
 from stream_recs.errors import Unavailable
-from stream_recs.ingest.kafka.client import describe_code, describe_error
+from stream_recs.ingest.kafka.failures import describe_code, describe_error
 from stream_recs.ingest.kafka.letters import MAX_BATCH_BYTES, Letter, pack
 from stream_recs.ingest.kafka.metadata import NO_LEADER
+from stream_recs.ingest.kafka.throttle import Throttle
 from stream_recs.ingest.kafka.topics import Topics
 from stream_recs.store.dead_letters import Reject
 
@@ -26,23 +31,24 @@ ALL_REPLICAS = -1
 TOO_LARGE = (errors.MessageSizeTooLargeError.errno, errors.RecordListTooLargeError.errno)
 
 # In seconds
-HOLD_UP_AT_MOST = 2.0
+SILENT_AFTER = 2.0  # senders stop waiting for a topic that takes longer to answer
 ACKNOWLEDGE_WITHIN = 10.0
 RETRY_AFTER = 0.5
 REPEAT_WARNING_AFTER = TRY_FULL_SIZE_AFTER = 60.0
 
 
 class DeadLetters:
-    """Use it in an `async with`. While the topic is in trouble, letters wait in a bounded queue."""
+    """Use it in an `async with`. While the topic takes none, letters wait in a bounded queue."""
 
     def __init__(self, topics: Topics) -> None:
         self._topics, self._name = topics, topics.settings.topic("dead-letters")
         self._queue: deque[Letter] = deque()
         self._queued_bytes = 0
-        self._has_letters, self._moved = asyncio.Event(), asyncio.Event()
+        self._has_letters, self._changed = asyncio.Event(), asyncio.Event()
         self._destination: tuple[int, int] | None = None  # a partition and its leader, kept until they fail
         self._max_batch, self._refused_at = MAX_BATCH_BYTES, 0.0
-        self._trouble, self._warned_at = "", dict[str, float]()
+        self._error = ""  # why the topic takes no letters
+        self._throttle = Throttle(REPEAT_WARNING_AFTER)
         self._lost, self._lost_because = 0, ""  # since the last warning of it
 
     async def __aenter__(self) -> Self:
@@ -51,9 +57,9 @@ class DeadLetters:
 
     async def __aexit__(self, *_: object) -> None:
         self._sending.cancel()
-        self._warned_at.clear()
+        self._throttle.reset("loss")
         if self._queue or self._lost:
-            self._lose(len(self._queue), self._trouble or self._lost_because or "the sender stopped first")
+            self._lose(len(self._queue), self._error or self._lost_because or "the sender stopped first")
 
     async def send(self, rejects: Sequence[Reject]) -> bool:
         """Wait for as long as the topic is taking letters, and say whether it has all of these. Raises nothing."""
@@ -65,20 +71,20 @@ class DeadLetters:
                 self._has_letters.set()
             else:
                 letter.is_stored = False
-                self._lose(1, self._trouble)
+                self._lose(1, self._error)
         await self._wait_until(lambda: all(letter.is_stored is not None for letter in reversed(letters)))
         return all(letter.is_stored for letter in letters)
 
     async def _wait_until(self, condition: Callable[[], bool]) -> bool:
-        """False if the topic gets into trouble first."""
-        while not (condition() or self._trouble):
-            self._moved.clear()
+        """False if the topic fails or falls silent first."""
+        while not (condition() or self._error):
+            self._changed.clear()
             try:
-                async with asyncio.timeout(HOLD_UP_AT_MOST):
-                    await self._moved.wait()
+                async with asyncio.timeout(SILENT_AFTER):
+                    await self._changed.wait()
             except TimeoutError:
                 if not condition():
-                    self._note_trouble("the broker does not answer")
+                    self._note_error("the broker does not answer")
         return condition()
 
     async def _send_queued(self) -> None:
@@ -87,7 +93,7 @@ class DeadLetters:
                 await self._send_batch()
             except (Unavailable, errors.KafkaError) as error:
                 self._destination = None
-                self._note_trouble(str(error) if isinstance(error, Unavailable) else describe_error(error))
+                self._note_error(str(error) if isinstance(error, Unavailable) else describe_error(error))
                 await asyncio.sleep(RETRY_AFTER)
             if not self._queue:
                 self._has_letters.clear()
@@ -98,7 +104,7 @@ class DeadLetters:
             self._max_batch = MAX_BATCH_BYTES
         batch, count = pack(self._queue, self._max_batch)
         if not count:
-            self._settle(1, is_stored=False)
+            self._dequeue(1, is_stored=False)
             self._max_batch = SMALL_BATCH_BYTES  # the next letter may have a shorter origin, or meet a raised limit
             self._lose(1, "its max.message.bytes is too low for any part of one")
             return
@@ -108,16 +114,17 @@ class DeadLetters:
         ((_, ((_, error, *_),)),) = reply.topics
         if error in TOO_LARGE:  # asking for the limit would need another right, so it is found by trying
             self._max_batch, self._refused_at = len(batch) * 3 // 4, time.monotonic()
-            refusal = f"topic {self._name} refuses messages of {len(batch):,} bytes (max.message.bytes)"
-            self._warn("size", f"{refusal}: dead letters that do not fit are cut")
-            self._moved.set()
+            if self._throttle.allows("size"):
+                refusal = f"topic {self._name} refuses messages of {len(batch):,} bytes (max.message.bytes)"
+                log.warning("%s: dead letters that do not fit are cut", refusal)
+            self._changed.set()
         elif error:
             raise Unavailable(describe_code(error, "Write", self._name))
         else:
-            if self._warned_at.pop(self._trouble, None):
+            if self._throttle.reset(self._error):
                 log.info("topic %s takes dead letters again", self._name)
-            self._trouble = ""
-            self._settle(count, is_stored=True)
+            self._error = ""
+            self._dequeue(count, is_stored=True)
 
     async def _choose_partition(self) -> tuple[int, int]:
         state = (await self._topics.describe([self._name]))[self._name]
@@ -127,26 +134,21 @@ class DeadLetters:
             raise Unavailable("none of its partitions has a leader")
         return random.choice(online)
 
-    def _settle(self, count: int, is_stored: bool) -> None:
+    def _dequeue(self, count: int, is_stored: bool) -> None:
         for _ in range(count):
             letter = self._queue.popleft()
             letter.is_stored = is_stored
             self._queued_bytes -= letter.memory
-        self._moved.set()
+        self._changed.set()
 
-    def _note_trouble(self, trouble: str) -> None:
-        self._trouble = trouble
-        self._warn(trouble, f"topic {self._name} takes no dead letters: {trouble}")
-        self._moved.set()
+    def _note_error(self, error: str) -> None:
+        self._error = error
+        if self._throttle.allows(error):
+            log.warning("topic %s takes no dead letters: %s", self._name, error)
+        self._changed.set()
 
     def _lose(self, count: int, cause: str) -> None:
         self._lost, self._lost_because = self._lost + count, cause
-        if self._warn("loss", f"{self._lost:,} of the dead letters did not reach topic {self._name}: {cause}"):
+        if self._throttle.allows("loss"):
+            log.warning("%s of the dead letters did not reach topic %s: %s", f"{self._lost:,}", self._name, cause)
             self._lost = 0
-
-    def _warn(self, subject: str, warning: str) -> bool:
-        """False if the log has had one on this subject lately."""
-        if is_due := time.monotonic() > self._warned_at.get(subject, float("-inf")) + REPEAT_WARNING_AFTER:
-            log.warning("%s", warning)
-            self._warned_at[subject] = time.monotonic()
-        return is_due

@@ -11,7 +11,7 @@ from stream_recs.store.dead_letters import Reject
 
 MAX_PAYLOAD_BYTES = 1_000_000
 MAX_HEADER_BYTES = 2000
-MAX_BATCH_BYTES = 1_010_000  # any letter fits in it, and it fits in Kafka's default limit
+MAX_BATCH_BYTES = 1_010_000  # more than the largest letter, and less than Kafka's default max.message.bytes
 BATCH_FRAMING, LETTER_FRAMING = 61, 64  # at most; a letter's includes its key and its headers' names
 PYTHON_OVERHEAD = 300
 
@@ -38,7 +38,7 @@ class Letter:
         return self.size + PYTHON_OVERHEAD
 
     def cut_to(self, size: int) -> "Letter":
-        """The payload gives way first, and then the reason. The origin stays, since it leads to the whole message."""
+        """Cut the payload first, and then the reason. The origin is kept, since it locates the whole message."""
         room = max(size - LETTER_FRAMING - len(self.origin), 0)
         reason = self.reason[:room]
         return Letter(self.payload[: room - len(reason)], reason, self.origin, True)

@@ -1,6 +1,8 @@
 """aiokafka's clients, changed so that one silent broker holds up nothing that another broker can do.
 
-Every use of aiokafka's private names is in this file. They rest on its pinned version, 0.14.
+The guarantee that the other partitions go on while one broker is frozen needs this: aiokafka connects to all brokers
+under one lock, and asks them for metadata one at a time. Every use of its private names is in this file, which is why
+its version is pinned.
 """
 
 import asyncio
@@ -39,7 +41,7 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
         self._updated_at, self._is_closed = 0.0, False
 
     async def ask(self, node: int, request: Any, connection: str = "metadata", within: float = ANSWER_WITHIN) -> Any:
-        """A broker answers each connection's requests in order, so those that may be slow name one of their own."""
+        """A broker answers a connection's requests in order, so a slow kind of request names its own `connection`."""
         try:
             async with asyncio.timeout(within):
                 return await self.send(node, request, group=connection)
@@ -92,7 +94,7 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
         return reply.coordinator_id
 
     async def _get_conn(self, node_id: int, *, group: object = ConnectionGroup.DEFAULT, no_hint: bool = False) -> Any:
-        """Connecting goes on when a caller gives up, or on a slow link no caller would ever find it done."""
+        """Connecting goes on after a caller times out. Otherwise a slow link would never finish connecting."""
         if (connection := self._conns.get((node_id, group))) and connection.connected():
             return connection
         if not (task := self._connecting.get((node_id, group))) or task.done():
@@ -118,7 +120,7 @@ class Client(AIOKafkaClient):  # type: ignore[misc]
         if reply is None:
             return False
         cluster_metadata.update_metadata(reply)
-        # Requests that wait for a broker that the cluster has given up fail now, and go to its successor.
+        # Fail the requests that wait for a broker which has left the cluster, so that they are sent elsewhere.
         for (node, _), connection in list(self._conns.items()):
             if not self.cluster.broker_metadata(node):
                 connection.close(CloseReason.SHUTDOWN)
@@ -135,15 +137,15 @@ async def _first_to_answer(servers: list[Server], ask: Callable[[Server], Awaita
                 server = unasked.pop(0)
                 asked[asyncio.ensure_future(ask(server))] = server
             done, _ = await asyncio.wait(asked, timeout=ASK_ANOTHER_AFTER, return_when=asyncio.FIRST_COMPLETED)
-            for question in done:
-                server = asked.pop(question)
-                if (error := question.exception()) is None:
-                    return server, question.result()
+            for attempt in done:
+                server = asked.pop(attempt)
+                if (error := attempt.exception()) is None:
+                    return server, attempt.result()
                 failure = error
         raise failure
     finally:
-        for question in asked:
-            question.cancel()
+        for attempt in asked:
+            attempt.cancel()
 
 
 class GroupMember(AIOKafkaConsumer):  # type: ignore[misc]
@@ -154,11 +156,17 @@ class GroupMember(AIOKafkaConsumer):  # type: ignore[misc]
         super().__init__(**options, **group, enable_auto_commit=False, max_poll_interval_ms=sys.maxsize)
         self._client = Client(**options, request_timeout_ms=group["request_timeout_ms"])
         self._on_error = on_error
+        self._checking: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
         await super().start()
         await self._fetcher.close()
         self._checking = asyncio.create_task(self._check_group())
+
+    async def stop(self) -> None:
+        if self._checking:
+            self._checking.cancel()
+        await super().stop()
 
     async def try_to_commit(self, offsets: Mapping[tuple[str, int], int]) -> None:
         """`commit` retries for ever, and if it is cancelled its request goes on, and logs a traceback on failure."""
@@ -166,8 +174,8 @@ class GroupMember(AIOKafkaConsumer):  # type: ignore[misc]
         await self._coordinator._do_commit_offsets(None, commits)
 
     async def _check_group(self) -> None:
-        """After an error aiokafka stops its heartbeats, and waits until the error is taken."""
-        while not self._closed:
+        """After an error aiokafka stops its heartbeats, and waits until `check_errors` has raised it."""
+        while True:
             try:
                 self._coordinator.check_errors()
             except errors.KafkaError as error:
@@ -179,10 +187,13 @@ class GroupMember(AIOKafkaConsumer):  # type: ignore[misc]
 
 
 class IdempotentProducer(AIOKafkaProducer):  # type: ignore[misc]
+    client: Any
+
     def __init__(self, options: dict[str, Any], batch_bytes: int) -> None:
         super().__init__(**options, enable_idempotence=True, max_batch_size=batch_bytes)
-        self.client = self._sender.client = Client(**options)
-        self.client.cluster = self._metadata
+        client = Client(**options)
+        client.cluster = self.client.cluster  # the producer's other parts already refer to this one
+        self.client = self._sender.client = client
 
     async def start(self) -> None:
         await self.client.bootstrap()
@@ -190,7 +201,7 @@ class IdempotentProducer(AIOKafkaProducer):  # type: ignore[misc]
         await self._sender.start()
 
     async def abandon(self) -> None:
-        """`stop` would wait, for ever if the broker is away, to deliver what has been reported as failed."""
+        """Close without flushing. `stop` would wait for a silent broker for ever, to deliver sends that have failed."""
         self._closed = True
         sender = asyncio.wait_for(self._sender.close(), CLOSE_WITHIN)
         await asyncio.gather(sender, self.client.close(), return_exceptions=True)

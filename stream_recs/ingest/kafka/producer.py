@@ -12,8 +12,9 @@ from aiokafka import TopicPartition
 from pydantic_core import to_json
 
 from stream_recs.errors import StreamRecsError, Unavailable
-from stream_recs.ingest.kafka.client import client_options, explained
+from stream_recs.ingest.kafka.client import client_options
 from stream_recs.ingest.kafka.dead_letters import DeadLetters
+from stream_recs.ingest.kafka.failures import explained
 from stream_recs.ingest.kafka.metadata import NO_LEADER
 from stream_recs.ingest.kafka.patched import IdempotentProducer
 from stream_recs.ingest.kafka.topics import Topics
@@ -23,7 +24,7 @@ from stream_recs.store.dead_letters import Reject
 
 BATCH_BYTES = 1 << 18
 MAX_UNSENT_BYTES = 8 << 20  # of one send; the rest of its events are encoded once these are stored
-FEW = 100  # so few messages share batches with other callers'; more get their own, at a fraction of the cost each
+FEW = 100  # a send of up to this many messages shares record batches with other sends; a larger one builds its own
 
 Message = tuple[str, bytes, bytes]  # topic, key, value
 
@@ -75,7 +76,7 @@ class Producer:
         subject = "item" if role == "items" else "user"
         topic, key = self._topic_names[role], event.get(subject, event.get(f"{subject}_id"))
         try:
-            return topic, str(key).encode(), to_json(event)  # it keeps NaN, which as null would make a rating a click
+            return topic, str(key).encode(), to_json(event)  # keeps NaN: as null, it would turn a rating into a click
         except ValueError:  # such as half a surrogate pair: the worker is the one to reject it
             return topic, b"", json.dumps(event, default=repr).encode()
 
@@ -84,7 +85,7 @@ class Producer:
         try:
             async with self._connected() as client:
                 counts = {topic: len(await client.partitions_for(topic)) for topic in {each[0] for each in messages}}
-                # Queued for a partition that has no leader, they would slow down every other send.
+                # Messages queued for a partition with no leader would slow down every other send.
                 while offline := _offline(client, messages, counts):
                     await asyncio.sleep(0.1)
                 queue = _queue_each if len(messages) <= FEW else _queue_in_batches
@@ -96,7 +97,7 @@ class Producer:
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[Any]:
-        """A client that has failed is replaced, since an idempotent one may never recover its place in a partition.
+        """A client that has failed is replaced, since an idempotent one may never recover its sequence numbers.
 
         It stays open for the other sends that it has under way, whose partitions may be healthy.
         """
@@ -149,7 +150,7 @@ def _in_portions(messages: Iterable[Message]) -> Iterator[list[Message]]:
 
 
 def _partition(key: bytes, count: int) -> int:
-    """As librdkafka chooses it."""
+    """The partition that librdkafka would choose, so that its producers and this one agree."""
     return zlib.crc32(key) % count
 
 
@@ -167,7 +168,7 @@ async def _queue_each(client: Any, messages: list[Message], counts: dict[str, in
 
 
 async def _queue_in_batches(client: Any, messages: list[Message], counts: dict[str, int]) -> list[Awaitable[object]]:
-    """Messages are stamped in the order given, so that a worker can put the partitions back together."""
+    """Messages are stamped in the order given, so that a worker can merge the partitions in that order."""
     batches = {topic: [[client.create_batch()] for _ in range(count)] for topic, count in counts.items()}
     for topic, key, value in messages:
         queue = batches[topic][_partition(key, counts[topic])]

@@ -1,6 +1,7 @@
 """Decodes fetched record batches, a bounded piece at a time. The format is in kafka.apache.org/documentation.
 
-aiokafka's decoder decompresses a batch whole, and raises at an empty control batch or a header that is not UTF-8.
+aiokafka's decoder would break two guarantees. It decompresses a batch whole, so memory would have no bound. And it
+raises at an empty control batch or a header that is not UTF-8, which would stop the partition for good.
 """
 
 import struct
@@ -45,14 +46,14 @@ class Piece(NamedTuple):
     ends_batch: bool
 
 
-class Batches:
-    """One partition's share of a fetch, from the offset `position`. Only committed records come out of it."""
+class RecordBatches:
+    """One partition's part of a fetch's reply. It yields the committed records from the offset `position` on."""
 
     def __init__(self, data: bytes, aborted: Iterable[tuple[int, int]], position: int) -> None:
         """`aborted` has the producer and the first offset of each aborted transaction."""
         self.size, self.position = len(data), position
         self.is_done = False
-        self.damage = ""  # why it ended early
+        self.corruption = ""  # why it ended early, if it did
         self._batches = _committed(memoryview(data), aborted)
         self._open: Iterator[Piece] | None = None  # it holds a decompressor and its output
 
@@ -72,7 +73,7 @@ class Batches:
                 found += records
                 self.position, self._open = max(next_offset, self.position), None if ends_batch else pieces
         except (ValueError, KeyError, struct.error, KafkaError, *compression.ERRORS) as error:
-            self.damage = f"the batch at offset {self.position} is corrupt ({error})"
+            self.corruption = f"the batch at offset {self.position} is corrupt ({error})"
         self.is_done = max_bytes > 0  # it stopped with room to spare, so there is no more
         return found
 
@@ -125,7 +126,7 @@ def _pieces(header: Header, body: memoryview, next_offset: int) -> Iterator[Piec
 
 
 def _refill(rest: bytes, skip: int, chunks: Iterator[bytes | memoryview]) -> tuple[bytes, bool]:
-    """Go on from `rest`, or from `skip` bytes further. Also says whether the chunks have run out."""
+    """`rest` and the next chunks, less their first `skip` bytes; and whether the chunks have run out."""
     parts: list[bytes | memoryview] = [rest]
     size = len(rest)
     for chunk in chunks:

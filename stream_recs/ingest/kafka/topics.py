@@ -9,8 +9,9 @@ from aiokafka import errors
 from aiokafka.protocol.admin import CreateTopicsRequest
 
 from stream_recs.errors import Unavailable
-from stream_recs.ingest.kafka.client import PATIENCE, Operation, client_options, explained, missing_right
-from stream_recs.ingest.kafka.metadata import DescribeTopics, TopicState, topic_states
+from stream_recs.ingest.kafka.client import client_options
+from stream_recs.ingest.kafka.failures import PATIENCE, Operation, explained, missing_right
+from stream_recs.ingest.kafka.metadata import TopicState, metadata_request, topic_states
 from stream_recs.ingest.kafka.patched import Client
 from stream_recs.settings import Settings
 
@@ -46,11 +47,11 @@ class Topics:
     async def describe(self, names: Iterable[str], auto_create: bool = False) -> dict[str, TopicState]:
         """As the first broker to answer knows them."""
         async with explained(self.settings):
-            return topic_states(await self.client.ask_any(DescribeTopics(names, auto_create)))
+            return topic_states(await self.client.ask_any(metadata_request(names, auto_create)))
 
     async def describe_at(self, node: int, names: Iterable[str]) -> dict[str, TopicState]:
         """As one broker knows them. If it fails, this raises aiokafka's error."""
-        return topic_states(await self.client.ask(node, DescribeTopics(names)))
+        return topic_states(await self.client.ask(node, metadata_request(names)))
 
     async def describe_everywhere(self, names: Collection[str]) -> dict[int, dict[str, TopicState]]:
         """As each broker knows them, leaving out those that do not answer soon."""
@@ -67,7 +68,7 @@ class Topics:
         return Unavailable(f"Kafka at {self.settings.kafka} refused: {missing_right(operation, 'topic', names)}")
 
     async def create_missing(self, operation: Operation = "Write") -> None:
-        """Raises if an input topic cannot be made, or if the user has no right to any, so `operation` cannot work.
+        """Raises if an input topic cannot be made, or if the user may not `operation` any of them.
 
         The dead-letter topic is made too if it can be, but nothing waits for it.
         """
