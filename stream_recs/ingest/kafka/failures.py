@@ -27,7 +27,7 @@ class _LastLoggedError(logging.Handler):
 
 last_logged_error = _LastLoggedError(logging.ERROR)
 logging.getLogger("aiokafka").addHandler(last_logged_error)
-logging.getLogger("aiokafka").propagate = False  # it logs ten lines a second while a broker is away
+logging.getLogger("aiokafka").propagate = False  # it logs ten lines a second while a broker is down
 
 
 def missing_right(operation: Operation, resource: Literal["topic", "group"], names: Iterable[str]) -> str:
