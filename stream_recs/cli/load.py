@@ -51,9 +51,7 @@ def load(paths: tuple[str, ...], columns: Columns, **flags: Any) -> None:
         holds = f"{stats.events:,} interactions of {stats.users:,} users with {stats.items:,} items"
         click.echo(f"Namespace {recs.settings.namespace} now holds {holds}, in Redis at {recs.store.address}.")
     if tally.ignored:
-        click.echo(
-            f"Ignored {tally.ignored:,}: each repeats an event id, or is older than a `forget` or a deletion."
-        )
+        click.echo(f"Ignored {tally.ignored:,}: each repeats an event id, or is older than a `forget` or a deletion.")
     tally.show_rejects("`stream-recs dead-letters list` shows them")
 
 

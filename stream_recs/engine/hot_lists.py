@@ -6,12 +6,14 @@ import numpy as np
 from stream_recs.engine.replica import Replica
 from stream_recs.models import blend, signals
 from stream_recs.models.audiences import AUDIENCES, STRANGER
-from stream_recs.store import encoding, lists
+from stream_recs.store import encoding, lists, reports
 from stream_recs.store.transaction import Transaction
 
-# Every interaction moves every prior a little. A hot list that users' lists are mixed with is written again only once
-# this share of its probability has moved. The strangers' list is shown as it is, as trending, and so is kept exact.
+# Every interaction moves every prior a little, so a hot list is written again only once this share of its probability
+# has moved. The strangers' list is shown as it is, as trending: it is also written whenever it has other items, or its
+# first ones are in another order.
 MAX_DRIFT = 0.01
+EXACT_TRENDING = 20
 
 _FAMILIES = msgspec.json.encode(signals.families())
 
@@ -20,10 +22,11 @@ class HotLists:
     def __init__(self, replica: Replica) -> None:
         self._commit, self._catalogue_changed_at = replica.registry.commit, replica.catalogue_changed_at
         self._models, self._hot = replica.models, replica.models.hot().lists
+        summary = blend.summary(replica.models.blend)
         self._values = {
             "clock": repr(replica.registry.clock.now).encode(),
-            "blend": msgspec.json.encode(blend.summary(replica.models.blend)),
             "families": _FAMILIES,
+            **{reports.blend_field(audience): msgspec.json.encode(own) for audience, own in summary.items()},
             **{AUDIENCES[audience]: encoding.hot_list(*hot) for audience, hot in self._hot.items()},
         }
 
@@ -34,24 +37,29 @@ class HotLists:
             return
         stored = lists.read_shared(transaction.store, list(self._values))
         changed = {name: value for name, value in self._values.items() if value != stored[name]}
-        max_drift = 0 if self._catalogue_changed_at > head.trending else MAX_DRIFT
+        may_drift = self._catalogue_changed_at <= head.trending  # a new boost must show at once
         for audience, hot in self._hot.items():
             name = AUDIENCES[audience]
-            if audience == STRANGER or name not in changed:
-                continue
-            if _drift(stored[name], changed[name]) < max_drift:
+            if name in changed and may_drift and _is_close(stored[name], changed[name], audience == STRANGER):
                 del changed[name]
-            else:
+            if name in changed and audience != STRANGER:
                 changed[f"{name} vectors"] = encoding.vector_digits(self._models.hot_vectors(hot)).tobytes()
         lists.write_shared(transaction, changed)
         head.trending = self._commit
 
 
-def _drift(old: bytes, new: bytes) -> float:
-    """The total variation distance between two packed hot lists, as a share of their probability."""
+def _is_close(old: bytes, new: bytes, is_trending: bool) -> bool:
+    """Whether two packed hot lists differ by less than MAX_DRIFT, in total variation distance."""
+    if len(old) != len(new):
+        return False
     codes, priors = encoding.read_hot_list(old + new)
-    probabilities = np.exp(priors)
-    total = probabilities.sum()
-    probabilities[: len(codes) * len(old) // len(old + new)] *= -1
-    differences = np.bincount(np.unique(codes, return_inverse=True)[1], probabilities)
-    return float(np.abs(differences).sum() / total)
+    (old_codes, new_codes), probabilities = codes.reshape(2, -1), np.exp(priors).reshape(2, -1)
+    order = np.argsort(new_codes)
+    places = order.take(np.searchsorted(new_codes, old_codes, sorter=order), mode="clip")  # of old items in the new
+    is_in_both = new_codes[places] == old_codes
+    if is_trending and not (
+        is_in_both.all() and np.array_equal(old_codes[:EXACT_TRENDING], new_codes[:EXACT_TRENDING])
+    ):
+        return False
+    unmoved = np.minimum(probabilities[0], probabilities[1, places]) @ is_in_both
+    return bool(2 * unmoved > (1 - MAX_DRIFT) * probabilities.sum())

@@ -14,7 +14,7 @@ from stream_recs.models.kernel import kernel, part
 from stream_recs.models.records import EXAMPLE, INTERACTION, NO_RATING, SEQUENCE
 
 MAX_ITEMS = 5000  # in a profile
-PAST_PER_EVENT = 1024  # training sees this much of a profile for each new interaction, so its cost follows the events
+PAST_PER_EVENT = 3000  # training sees this much of a profile for each new interaction, which bounds the journal
 COUNT_AGAIN_AFTER = 86_400.0  # someone who comes back to an item after a day away makes it trend again
 
 # A rating's strength, by where it lies on the scale from 0 to 1.

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 
+import cramjam
 import msgspec
 import numpy as np
 
 from stream_recs.errors import Incompatible
+from stream_recs.models.records import SEQUENCE
 from stream_recs.store.catalogue import Metadata
 from stream_recs.store.connection import Store
 from stream_recs.store.head import Head
 from stream_recs.store.transaction import Transaction
 
 READ_BYTES = 1 << 20  # about this much is asked for at once
+COMPRESS_FROM = 2048  # bytes of sequences
 
 # An item that the commit concerns, with its new number of users.
 # It `is_active` if it had an interaction, and `is_lasting` if that was a rating, purchase or dislike.
@@ -35,6 +38,7 @@ class JournalEntry(msgspec.Struct, omit_defaults=True, gc=False, rename=_STORED_
     removed: list[int] = []  # those of them that lose everything: deleted, or idle and not in the catalogue
     deleted_at: dict[str, float] = {}
     pearson: tuple[bytes, bytes] | None = None  # items, and their rows of PEARSON_NEIGHBOUR
+    is_compressed: bool = False  # its sequences, and only while it is in Redis
 
 
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(JournalEntry).decode
@@ -47,7 +51,7 @@ def damaged(store: Store) -> Incompatible:
 
 
 def append(transaction: Transaction, entry: JournalEntry) -> None:
-    head, key, packed = transaction.head, transaction.keys.journal, _encode(entry)
+    head, key, packed = transaction.head, transaction.keys.journal, _encode(_compressed(entry))
     head.commit, head.token, head.journal_bytes = head.commit + 1, entry.token, head.journal_bytes + len(packed)
     transaction.require(("XRANGE", key, f"{head.commit}-0", "+", "COUNT", 1), [], otherwise=damaged(transaction.store))
     transaction.write("XADD", key, f"{head.commit}-0", "entry", packed)
@@ -59,5 +63,30 @@ def entries(store: Store, after: int, head: Head) -> Iterator[JournalEntry]:
     while after < head.commit and (
         page := store.redis.xrange(store.keys.journal, f"{after + 1}-0", f"{head.commit}-0", count)
     ):
-        yield from (_decode(fields[b"entry"]) for _, fields in page)
+        yield from (_expanded(_decode(fields[b"entry"])) for _, fields in page)
         after = int(page[-1][0].partition(b"-")[0])
+
+
+def _compressed(entry: JournalEntry) -> JournalEntry:
+    """The records' first bytes are put together, then their second and so on, which compresses twice as well."""
+    if sum(len(sequences) for sequences, _ in entry.training) < COMPRESS_FROM:
+        return entry
+    training = [
+        (bytes(cramjam.zstd.compress(_transposed(sequences, (-1, SEQUENCE.itemsize)), 1)), examples)
+        for sequences, examples in entry.training
+    ]
+    return msgspec.structs.replace(entry, training=training, is_compressed=True)
+
+
+def _expanded(entry: JournalEntry) -> JournalEntry:
+    if not entry.is_compressed:
+        return entry
+    training = [
+        (_transposed(bytes(cramjam.zstd.decompress(packed)), (SEQUENCE.itemsize, -1)), examples)
+        for packed, examples in entry.training
+    ]
+    return msgspec.structs.replace(entry, training=training, is_compressed=False)
+
+
+def _transposed(data: bytes, shape: tuple[int, int]) -> bytes:
+    return np.frombuffer(data, np.uint8).reshape(shape).T.tobytes()

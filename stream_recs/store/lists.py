@@ -28,7 +28,7 @@ def remove_neighbours(transaction: Transaction, items: Sequence[int]) -> None:
 
 def read_shared(store: Store, names: Sequence[str]) -> dict[str, bytes]:
     """Some of the values that all users' lookups share, such as the hot lists. A missing one is empty."""
-    return {name: value or b"" for name, value in zip(names, store.redis.hmget(store.keys.now, names), strict=True)}
+    return {name: value or b"" for name, value in zip(names, store.fields(store.keys.now, names), strict=True)}
 
 
 def write_shared(transaction: Transaction, values: Mapping[str, bytes]) -> None:

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from stream_recs.models.audiences import AUDIENCES
 from stream_recs.store.connection import Store
 from stream_recs.store.head import current_head
 
@@ -23,15 +24,17 @@ def most_popular(store: Store, start: int, count: int) -> list[tuple[bytes, floa
 
 def blend(store: Store) -> dict[str, Any]:
     """For each audience, the weight of each signal and how its latest predictions fared."""
-    return _published(store, "blend")
+    with store.explained():
+        in_format_1, *each = store.redis.hmget(store.keys.now, "blend", *map(blend_field, AUDIENCES))
+    reports = {audience: json.loads(report) for audience, report in zip(AUDIENCES, each, strict=True) if report}
+    return reports or dict(json.loads(in_format_1 or b"{}"))
+
+
+def blend_field(audience: str) -> str:
+    return f"{audience} blend"
 
 
 def signal_families(store: Store) -> dict[str, list[str]]:
     """The names of the blend's signals, by family."""
-    return _published(store, "families")
-
-
-def _published(store: Store, field: str) -> dict[str, Any]:
     with store.explained():
-        published: dict[str, Any] = json.loads(store.redis.hget(store.keys.now, field) or b"{}")
-    return published
+        return dict(json.loads(store.redis.hget(store.keys.now, "families") or b"{}"))
