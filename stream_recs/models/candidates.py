@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_recs.models import factors
+from stream_recs.models import factors, simd
 from stream_recs.models.arrays import Array
-from stream_recs.models.co_occurrence import MAX_SLOTS, discount, table_of
+from stream_recs.models.co_occurrence import MAX_NEIGHBOURS, discount, slots_in_use, table_of
 from stream_recs.models.kernel import F32, part, view
 from stream_recs.models.records import PEARSON_NEIGHBOURS
 from stream_recs.models.state import State
@@ -19,7 +19,7 @@ from stream_recs.models.state import State
 HISTORY = 40  # distinct liked items, among the user's last
 LOOK_BACK = 120  # interactions
 EXTRA_CANDIDATES = 512  # room for those that the history does not lead to
-MAX_CANDIDATES = HISTORY * (MAX_SLOTS + PEARSON_NEIGHBOURS + 1) + EXTRA_CANDIDATES
+MAX_CANDIDATES = HISTORY * (MAX_NEIGHBOURS + PEARSON_NEIGHBOURS + 1) + EXTRA_CANDIDATES
 
 
 class NeighbourSum(NamedTuple):
@@ -41,9 +41,11 @@ NEIGHBOUR_SUMS = {
     "users of the recent": NeighbourSum(0.98, users=1),
     "Pearson": NeighbourSum(0.98, pearson=1),
 }
-SUM_COUNT = len(NEIGHBOUR_SUMS)
-_DECAY, _AFTER, _BEFORE, _USERS, _PEARSON = np.array(list(NEIGHBOUR_SUMS.values())).T.copy()
+SUM_COUNT = 8  # a candidate's sums are added up as one vector. For more, use `load_16` here and in reasons.py
+_PADDED = [*NEIGHBOUR_SUMS.values(), *[NeighbourSum(0)] * (SUM_COUNT - len(NEIGHBOUR_SUMS))]
+_DECAY, _AFTER, _BEFORE, _USERS, _PEARSON = np.array(_PADDED, F32).T.copy()
 _DECAYED = np.maximum(_DECAY ** np.arange(HISTORY)[:, None], 1e-12)  # [step back, sum]
+_ZEROS = np.zeros(SUM_COUNT, F32)
 
 
 def sum_index(name: str) -> int:
@@ -56,7 +58,7 @@ class Candidates(NamedTuple):
     rows: Array  # [candidate]
     history: Array  # the user's recent liked items, latest first
     user_vector: Array  # [factor]
-    neighbour_sums: Array  # [sum, candidate]
+    neighbour_sums: Array  # [candidate, sum]
 
 
 class Scratch(NamedTuple):
@@ -66,7 +68,7 @@ class Scratch(NamedTuple):
     positions: Array  # [history] where each is in the user's sequence
     weights: Array  # [history, sum] how much each counts
     rows: Array  # [candidate]
-    neighbour_sums: Array  # [sum, candidate]
+    neighbour_sums: Array  # [candidate, sum]
     place: Array  # [row] its place among the candidates plus 1, or 0
     seen: Array  # [row] true for those in the user's sequence
     user: factors.UserVector
@@ -78,7 +80,7 @@ def scratch(rows: int, factor_count: int) -> Scratch:
         positions=np.zeros(HISTORY, np.int32),
         weights=np.zeros((HISTORY, SUM_COUNT), F32),
         rows=np.zeros(MAX_CANDIDATES, np.int32),
-        neighbour_sums=np.zeros((SUM_COUNT, MAX_CANDIDATES), F32),
+        neighbour_sums=np.zeros((MAX_CANDIDATES, SUM_COUNT), F32),
         place=np.zeros(rows, np.int32),
         seen=np.zeros(rows, bool),
         user=factors.scratch(factor_count),
@@ -128,39 +130,42 @@ def add(scratch: Scratch, row: int, size: int) -> tuple[int, int]:
 def add_neighbours(scratch: Scratch, state: State, sequence: Array, history: Array, size: int) -> int:
     """Add the history and its neighbours to the `size` candidates, with their sums. Returns their new number."""
     _weigh_history(scratch, state, sequence, history)
-    sums = scratch.neighbour_sums
     for k in range(len(history)):
-        weights, table = scratch.weights[k], table_of(state.co_occurrence, history[k])
+        weights, table = term_weights(scratch, k), table_of(state.co_occurrence, history[k])
         _, size = add(scratch, history[k], size)
-        for s in range(len(table)):  # a free slot adds nothing, to a row that is never chosen
-            place, size = add(scratch, table[s]["item"], size)
-            for which in range(SUM_COUNT):
-                if not _PEARSON[which]:
-                    sums[which, np.uint32(place)] += weights[which] * co_occurrence_term(table[s], which)
+        for b in range(len(table)):
+            bucket = table[b]
+            for s in range(slots_in_use(bucket)):
+                place, size = add(scratch, bucket["row"][s], size)
+                sums = scratch.neighbour_sums[np.uint32(place)]
+                simd.store(sums, 0, simd.load_8(sums, 0) + co_occurrence_terms(weights, bucket, s))
         for neighbour in state.pearson[history[k]]:
             if neighbour["score"] > 0:
                 place, size = add(scratch, neighbour["item"], size)
-                for which in range(SUM_COUNT):
-                    sums[which, place] += weights[which] * pearson_term(neighbour, which)
+                sums = scratch.neighbour_sums[np.uint32(place)]
+                simd.store(sums, 0, simd.load_8(sums, 0) + pearson_terms(weights, neighbour))
     return size
 
 
 @part
-def co_occurrence_term(slot: Any, which: int) -> Any:
-    """What a slot of co-occurrence holds for one of the sums."""
-    term = F32(0)
-    if _AFTER[which]:
-        term += slot["after"]
-    if _BEFORE[which]:
-        term += slot["before"]
-    if _USERS[which]:
-        term += slot["users"]
-    return term
+def term_weights(scratch: Scratch, k: int) -> tuple[Any, Any, Any, Any]:
+    """What each figure of a neighbour of the k-th item of the history counts for, in each of the sums."""
+    weights = simd.load_8(scratch.weights[k], 0)
+    after, before = weights * simd.load_8(_AFTER, 0), weights * simd.load_8(_BEFORE, 0)
+    return after, before, weights * simd.load_8(_USERS, 0), weights * simd.load_8(_PEARSON, 0)
 
 
 @part
-def pearson_term(neighbour: Any, which: int) -> Any:
-    return neighbour["score"] if _PEARSON[which] else F32(0)
+def co_occurrence_terms(weights: tuple[Any, Any, Any, Any], bucket: Any, s: int) -> Any:
+    """What the neighbour in slot `s` gains in each of the sums."""
+    after, before, users, _ = weights
+    return after * bucket["after"][s] + before * bucket["before"][s] + users * bucket["users"][s]
+
+
+@part
+def pearson_terms(weights: tuple[Any, Any, Any, Any], neighbour: Any) -> Any:
+    _, _, _, pearson = weights
+    return pearson * neighbour["score"]
 
 
 @part
@@ -184,5 +189,5 @@ def clear_places(scratch: Scratch, rows: Array) -> None:
 
 @part
 def clear_sums(scratch: Scratch, size: int) -> None:
-    for which in range(SUM_COUNT):
-        scratch.neighbour_sums[which, :size] = 0
+    for c in range(size):
+        simd.store(scratch.neighbour_sums[c], 0, simd.load_8(_ZEROS, 0))

@@ -1,7 +1,7 @@
 """Which items the same users interact with, and how close together.
 
-Each item has a hash table of its neighbours, and all the tables lie in one pool of slots. A table is made of buckets,
-and doubles up to `MAX_SLOTS`. From then on a new neighbour replaces the weakest in its bucket, and the others in that
+Each item has a hash table of its neighbours, and all the tables lie in one pool of buckets. A table
+doubles up to `MAX_BUCKETS`. From then on a new neighbour replaces the weakest in its bucket, and the others in that
 bucket decay a little, so that none stays for ever.
 """
 
@@ -9,59 +9,67 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from stream_recs.models import simd
 from stream_recs.models.arrays import Array, ranges, starts_of
 from stream_recs.models.kernel import F32, kernel, part, view
 
 WINDOW = 30  # an interaction is counted with this many of its user's previous items,
 NEAR = 10  # and with this many of them also by distance
-BUCKET, MAX_SLOTS = 16, 256
+SLOTS, MAX_BUCKETS = 16, 16  # in a bucket, and in a table
+MAX_NEIGHBOURS = SLOTS * MAX_BUCKETS
 DECAY = 0.995
-HEADROOM = 4 * (WINDOW + 1) * MAX_SLOTS  # more than one interaction can take from the pool
+HEADROOM = 4 * (WINDOW + 1) * MAX_BUCKETS  # more than one interaction can take from the pool
+_CLOSENESS = np.array([1 / np.sqrt(k + 1) if k < NEAR else 0 for k in range(WINDOW)], F32)
 
 # `after` and `before` sum 1/√distance over the users who had the neighbour after, or before, the table's own item.
-# `users` counts those who had both. It is 0 in a free slot, and free slots come last in their bucket.
-SLOT = np.dtype([("item", "<i4"), ("after", "<f4"), ("before", "<f4"), ("users", "<f4")])
+# `users` counts those who had both. A free slot is all 0, and free slots come last in their bucket.
+BUCKET = np.dtype([(field, "<i4" if field == "row" else "<f4", SLOTS) for field in ("row", "after", "before", "users")])
 
 
 class CoOccurrence(NamedTuple):
     start: Annotated[Array, "row"]  # where the item's table begins in the pool
-    slots: Annotated[Array, "row"]  # its length
-    pool: Annotated[Array, "slot"]
+    buckets: Annotated[Array, "row"]  # its length
+    pool: Annotated[Array, "bucket"]
     used: Annotated[Array, "one"]  # where the next table goes
 
 
 def untrained() -> CoOccurrence:
-    return CoOccurrence(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, SLOT), np.zeros(1, np.int64))
+    return CoOccurrence(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, BUCKET), np.zeros(1, np.int64))
 
 
 def repacked(pairs: CoOccurrence, spare: int) -> CoOccurrence:
-    """The same tables without the space that they have outgrown, and with `spare` free slots."""
-    starts = starts_of(pairs.slots)
-    pool = np.zeros(starts[-1] + spare, SLOT)
-    buckets = ranges(pairs.start // BUCKET, pairs.slots // BUCKET)
-    old, new = (
-        slots[: len(slots) // BUCKET * BUCKET].view(f"V{BUCKET * SLOT.itemsize}") for slots in (pairs.pool, pool)
-    )
-    old.take(buckets, out=new[: len(buckets)], mode="clip")
-    return CoOccurrence(starts[:-1].copy(), pairs.slots, pool, starts[-1:].copy())
+    """The same tables without the space that they have outgrown, and with `spare` free buckets."""
+    starts = starts_of(pairs.buckets)
+    memory = np.zeros((starts[-1] + spare + 1) * BUCKET.itemsize, np.uint8)
+    pool = np.frombuffer(
+        memory.data, BUCKET, starts[-1] + spare, -memory.ctypes.data % 64
+    )  # each field in a cache line
+    old, new = (each.view(f"V{BUCKET.itemsize}") for each in (pairs.pool, pool))
+    old.take(ranges(pairs.start, pairs.buckets), out=new[: starts[-1]], mode="clip")
+    return CoOccurrence(starts[:-1].copy(), pairs.buckets, pool, starts[-1:].copy())
 
 
 @kernel
 def purge(pairs: CoOccurrence, is_released: Array) -> None:
     """Take the released rows out of every table."""
-    for first in range(0, pairs.used[0], BUCKET):
-        bucket, kept = pairs.pool[first : first + BUCKET], 0
-        for k in range(BUCKET):
-            if bucket[k]["users"] > 0 and not is_released[bucket[k]["item"]]:
-                bucket[kept] = bucket[k]
+    for b in range(pairs.used[0]):
+        bucket, kept = pairs.pool[b], 0
+        for s in range(SLOTS):
+            row, after, before, users = bucket["row"][s], bucket["after"][s], bucket["before"][s], bucket["users"][s]
+            _set(bucket, s, 0, 0.0, 0.0, 0.0)
+            if row and not is_released[row]:
+                _set(bucket, kept, row, after, before, users)
                 kept += 1
-        for k in range(kept, BUCKET):
-            _clear(bucket[k])
 
 
 @view
 def table_of(pairs: CoOccurrence, row: int) -> Array:
-    return pairs.pool[pairs.start[row] : pairs.start[row] + pairs.slots[row]]
+    return pairs.pool[pairs.start[row] : pairs.start[row] + pairs.buckets[row]]
+
+
+@part
+def slots_in_use(bucket: Any) -> Any:
+    return simd.find(simd.load_16(bucket["row"], 0), 0)
 
 
 @part
@@ -73,72 +81,71 @@ def has_headroom(pairs: CoOccurrence) -> bool:
 def count(pairs: CoOccurrence, row: int, previous: Array) -> None:
     """Count one user who had `row` after the `previous` rows, which are latest first."""
     for k in range(len(previous)):
-        closeness = 1 / np.sqrt(k + 1.0) if k < NEAR else 0.0
-        _add(pairs, previous[k], row, closeness, 0.0)
-        _add(pairs, row, previous[k], 0.0, closeness)
-
-
-@view
-def _bucket(pairs: CoOccurrence, row: int, neighbour: int) -> Array:
-    first = pairs.start[row] + ((neighbour * 0x9E3779B1 >> 16) * BUCKET & pairs.slots[row] - 1)
-    return pairs.pool[first : first + BUCKET]
+        _add(pairs, np.uint32(previous[k]), row, _CLOSENESS[k], F32(0))
+    for k in range(len(previous)):
+        _add(pairs, np.uint32(row), previous[k], F32(0), _CLOSENESS[k])
 
 
 @part
-def _find(bucket: Array, neighbour: int) -> int:
-    """The neighbour's slot, else the first free one, else BUCKET."""
-    for k in range(BUCKET):
-        if bucket[k]["item"] == neighbour or bucket[k]["users"] == 0:
-            return k
-    return BUCKET
+def _bucket_for(pairs: CoOccurrence, row: Any, neighbour: int) -> Any:
+    return np.uint64(pairs.start[row] + (neighbour * 0x9E3779B1 >> 16 & pairs.buckets[row] - 1))
 
 
 @part
-def _add(pairs: CoOccurrence, row: int, neighbour: int, after: float, before: float) -> None:
-    if pairs.slots[row] == 0:
+def _slot_for(bucket: Any, neighbour: int) -> Any:
+    """The neighbour's slot, else the first free one, else SLOTS."""
+    return min(simd.find(simd.load_16(bucket["row"], 0), neighbour), slots_in_use(bucket))
+
+
+@part
+def _add(pairs: CoOccurrence, row: Any, neighbour: int, after: Any, before: Any) -> None:
+    if pairs.buckets[row] == 0:
         _double(pairs, row)
-    bucket = _bucket(pairs, row, neighbour)
-    place = _find(bucket, neighbour)
-    while place == BUCKET and pairs.slots[row] < MAX_SLOTS:
+    bucket = pairs.pool[_bucket_for(pairs, row, neighbour)]
+    s = _slot_for(bucket, neighbour)
+    while s == SLOTS and pairs.buckets[row] < MAX_BUCKETS:
         _double(pairs, row)
-        bucket = _bucket(pairs, row, neighbour)
-        place = _find(bucket, neighbour)
-    slot = bucket[place if place < BUCKET else _evict(bucket)]
-    slot["item"] = neighbour
-    slot["after"] += after
-    slot["before"] += before
-    slot["users"] += 1
+        bucket = pairs.pool[_bucket_for(pairs, row, neighbour)]
+        s = _slot_for(bucket, neighbour)
+    if s == SLOTS:
+        _set(bucket, _decay_and_find_weakest(bucket), neighbour, after, before, F32(1))
+    else:
+        _set(
+            bucket, s, neighbour, bucket["after"][s] + after, bucket["before"][s] + before, bucket["users"][s] + F32(1)
+        )
 
 
 @part
-def _double(pairs: CoOccurrence, row: int) -> None:
+def _double(pairs: CoOccurrence, row: Any) -> None:
     old = table_of(pairs, row)
-    pairs.start[row], pairs.slots[row] = pairs.used[0], max(BUCKET, 2 * len(old))
-    pairs.used[0] += pairs.slots[row]
-    for k in range(len(old)):
-        if old[k]["users"] > 0:
-            bucket = _bucket(pairs, row, old[k]["item"])
-            bucket[_find(bucket, old[k]["item"])] = old[k]
+    pairs.start[row], pairs.buckets[row] = pairs.used[0], max(1, 2 * len(old))
+    pairs.used[0] += pairs.buckets[row]
+    for b in range(len(old)):
+        for s in range(slots_in_use(old[b])):
+            neighbour, after, before, users = (
+                old[b]["row"][s],
+                old[b]["after"][s],
+                old[b]["before"][s],
+                old[b]["users"][s],
+            )
+            bucket = pairs.pool[_bucket_for(pairs, row, neighbour)]
+            _set(bucket, slots_in_use(bucket), neighbour, after, before, users)
 
 
 @part
-def _evict(bucket: Array) -> int:
-    weakest, least = 0, F32(np.inf)
-    for k in range(BUCKET):
-        slot = bucket[k]
-        slot["after"] *= F32(DECAY)
-        slot["before"] *= F32(DECAY)
-        slot["users"] *= F32(DECAY)
-        strength = affinity(slot)
-        if strength < least:
-            weakest, least = k, strength
-    _clear(bucket[weakest])
-    return weakest
+def _decay_and_find_weakest(bucket: Any) -> Any:
+    after, before = simd.load_16(bucket["after"], 0) * DECAY, simd.load_16(bucket["before"], 0) * DECAY
+    users = simd.load_16(bucket["users"], 0) * DECAY
+    simd.store(bucket["after"], 0, after)
+    simd.store(bucket["before"], 0, before)
+    simd.store(bucket["users"], 0, users)
+    affinities = affinity(after, before, users)
+    return simd.find(affinities, simd.least(affinities))
 
 
 @part
-def _clear(slot: Any) -> None:
-    slot["item"], slot["after"], slot["before"], slot["users"] = 0, 0.0, 0.0, 0.0
+def _set(bucket: Any, s: int, row: int, after: Any, before: Any, users: Any) -> None:
+    bucket["row"][s], bucket["after"][s], bucket["before"][s], bucket["users"][s] = row, after, before, users
 
 
 @part
@@ -148,6 +155,6 @@ def discount(users: Any) -> Any:
 
 
 @part
-def affinity(slot: Any) -> Any:
+def affinity(after: Any, before: Any, users: Any) -> Any:
     """The users that two items share, each counted as 1 if they had them in a row, down to 1/3 if far apart."""
-    return (slot["users"] + F32(2) * (slot["after"] + slot["before"])) / F32(3)
+    return (users + F32(2) * (after + before)) * F32(1 / 3)

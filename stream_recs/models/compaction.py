@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_recs.models import co_ratings
+from stream_recs.models import co_ratings, simd
 from stream_recs.models.arrays import Array
 from stream_recs.models.co_ratings import KEY, OTHER, XX, XY, YY, N, X, Y
-from stream_recs.models.kernel import keep_best, kernel, lowest_bit, part
+from stream_recs.models.kernel import keep_best, kernel, part
 from stream_recs.models.records import PEARSON_NEIGHBOUR, PEARSON_NEIGHBOURS
 
 PEARSON_SHRINK = 10
@@ -117,7 +117,7 @@ def _take_in_order(accumulator: _Accumulator, exists: Array, order: Array, suppo
     for w in range(len(accumulator.has_place)):
         word, accumulator.has_place[w] = accumulator.has_place[w], 0
         while word:
-            other = w * 64 + lowest_bit(word)
+            other = w * 64 + simd.lowest_bit(word)
             word &= word - np.uint64(1)
             place, accumulator.place[other] = accumulator.place[other] - 1, 0
             sums = accumulator.sums[np.uint32(place)]

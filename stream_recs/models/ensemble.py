@@ -29,7 +29,7 @@ from stream_recs.models.hot_items import Hot, HotItems, HotList
 from stream_recs.models.rows import NO_ROW, Rows
 from stream_recs.models.signals import latent_factors, neighbours
 
-SPARE_SLOTS = 2 << 20  # of co-occurrence; they take no memory until they are used
+SPARE_BUCKETS = 1 << 17  # of co-occurrence; they take no memory until they are used
 HOT_VECTORS = 12  # a lookup scores this many of today's hits by the vector of a user who has been away,
 OLD_VECTOR_WEIGHT = 0.5  # with this weight
 INDEX_HALF_LIFE = popularity.NAMES.index("5 d")
@@ -84,7 +84,7 @@ class Ensemble:
     def release(self, items: Array) -> None:
         """Forget what has been learned of these items, and free their rows."""
         rows, self._hot = self.rows.release(items), None
-        self.state.popularity.users[rows] = self.state.co_occurrence.slots[rows] = 0
+        self.state.popularity.users[rows] = self.state.co_occurrence.buckets[rows] = 0
         if len(released := self.rows.released) > self.rows.end // 8:  # not sooner, since it is a pass over every row
             state.purge(self.state, np.isin(np.arange(self.rows.end), released), NO_ROW)
             named_arrays.clear_rows(self.state, released)
@@ -99,7 +99,7 @@ class Ensemble:
         self._spare_scratch.clear()
 
     def _repack(self) -> None:
-        spare = max(int(self.state.co_occurrence.slots.sum()), SPARE_SLOTS)
+        spare = max(int(self.state.co_occurrence.buckets.sum()), SPARE_BUCKETS)
         self.state = self.state._replace(co_occurrence=co_occurrence.repacked(self.state.co_occurrence, spare))
 
     @contextmanager

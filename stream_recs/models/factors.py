@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from stream_recs.models.arrays import Array
-from stream_recs.models.kernel import F32, dot, part, uniform
+from stream_recs.models.kernel import F32, part, scale_and_add, short_dot, uniform
 from stream_recs.models.popularity import Popularity, draw_popular
 
 DECAY = 0.82  # of an item's weight in the user's vector, for each step away
@@ -66,9 +66,7 @@ def _sum_context(factors: Factors, user: UserVector, size: int) -> None:
     vector[:] = 0
     for k in range(size):
         user.weights[k] /= np.sqrt(total)  # not by the whole total, so that a longer history gives a longer vector
-        weight, item = user.weights[k], factors.vectors[user.context[k]]
-        for f in range(len(vector)):
-            vector[f] += weight * item[f]
+        scale_and_add(vector, F32(1), factors.vectors[np.uint32(user.context[k])], user.weights[k])
 
 
 @part
@@ -86,9 +84,9 @@ def train(factors: Factors, sequence: Array, popularity: Popularity, random_stat
                 negative = _sample_negative(factors, sequence, popularity, random_state)
                 if negative >= 0:
                     _learn_label(factors, negative, F32(0), random_state, user)
-            squared_norm = dot(user.gradient, user.gradient)
+            squared_norm = short_dot(user.gradient, user.gradient)
             for k in range(size):
-                _move(factors, user.context[k], user.gradient, user.weights[k], squared_norm)
+                _move(factors, np.uint32(user.context[k]), user.gradient, user.weights[k], squared_norm)
         position = int(uniform(random_state) * len(sequence))
 
 
@@ -137,18 +135,15 @@ def _learn_label(factors: Factors, row: int, label: Any, random_state: Array, us
     """Take a gradient step on the logistic loss for the item's vector, and add its part to the user's gradient."""
     _initialise(factors, row, random_state)
     item, gradient = factors.vectors[row], user.gradient
-    error = label - F32(1) / (F32(1) + np.exp(-max(dot(user.vector, item), F32(-30))))
-    for f in range(len(gradient)):
-        gradient[f] += error * item[f]
-    _move(factors, row, user.vector, error, dot(user.vector, user.vector))
+    error = label - F32(1) / (F32(1) + np.exp(-max(short_dot(user.vector, item), F32(-30))))
+    scale_and_add(gradient, F32(1), item, error)
+    _move(factors, np.uint32(row), user.vector, error, short_dot(user.vector, user.vector))
 
 
 @part
-def _move(factors: Factors, row: int, direction: Array, amount: Any, squared_norm: Any) -> None:
+def _move(factors: Factors, row: Any, direction: Array, amount: Any, squared_norm: Any) -> None:
     """Move an item's vector by `amount * direction`, at a rate that falls as its squared gradients add up."""
     squares = F32(GRADIENT_MEMORY) * factors.squared_gradients[row] + amount * amount * squared_norm + F32(1e-4)
     factors.squared_gradients[row] = squares
     rate, vector = F32(LEARNING_RATE) / np.sqrt(squares), factors.vectors[row]
-    keep, step = F32(1) - rate * F32(WEIGHT_DECAY) * abs(amount), rate * amount
-    for f in range(len(vector)):
-        vector[f] = keep * vector[f] + step * direction[f]
+    scale_and_add(vector, F32(1) - rate * F32(WEIGHT_DECAY) * abs(amount), direction, rate * amount)

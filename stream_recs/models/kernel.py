@@ -11,8 +11,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import intrinsic
 
+from stream_recs.models import simd
 from stream_recs.models.arrays import Array
 from stream_recs.models.kernel_cache import KernelCache
 
@@ -74,6 +74,27 @@ def dot(a: Array, b: Array) -> Any:
 
 
 @part
+def short_dot(a: Array, b: Array) -> Any:
+    """As `dot`, for arrays of float32 that are as short as an item's factors."""
+    total, whole = F32(0), len(a) & ~15
+    for k in range(0, whole, 16):
+        total += simd.total(simd.load_16(a, k) * simd.load_16(b, k))
+    for k in range(whole, len(a)):
+        total += a[k] * b[k]
+    return total
+
+
+@part
+def scale_and_add(target: Array, keep: Any, source: Array, scale: Any) -> None:
+    """`target = keep * target + scale * source`, for the same arrays."""
+    whole = len(target) & ~15
+    for k in range(0, whole, 16):
+        simd.store(target, k, keep * simd.load_16(target, k) + scale * simd.load_16(source, k))
+    for k in range(whole, len(target)):
+        target[k] = keep * target[k] + scale * source[k]
+
+
+@part
 def uniform(random_state: Array) -> float:
     """A number from 0 up to 1, by SplitMix64. The state is an array so that snapshots can save it."""
     random_state[0] += np.uint64(0x9E3779B97F4A7C15)
@@ -81,16 +102,6 @@ def uniform(random_state: Array) -> float:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return float(bits >> np.uint64(11)) * 2.0**-53
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def lowest_bit(_context: Any, word: Any) -> Any:
-    """The position of the lowest bit that is set in a 64-bit word."""
-
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], context.get_constant(numba.boolean, False))
-
-    return numba.int64(word), generate
 
 
 @part

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_recs.models import candidates, signals
+from stream_recs.models import candidates, signals, simd
 from stream_recs.models.arrays import Array
-from stream_recs.models.candidates import SUM_COUNT, co_occurrence_term, pearson_term, sum_index
-from stream_recs.models.co_occurrence import table_of
-from stream_recs.models.kernel import F32, dot, part
+from stream_recs.models.candidates import SUM_COUNT, co_occurrence_terms, pearson_terms, sum_index
+from stream_recs.models.co_occurrence import SLOTS, table_of
+from stream_recs.models.kernel import F32, part, short_dot
 from stream_recs.models.signals import latent_factors
 from stream_recs.models.state import State
 
@@ -48,7 +48,7 @@ def find(
         space.place[rows[p]] = p + 1
         out.rates[p] = 0
         for signal, which in _SIGNALS_AND_SUMS:
-            total = max(space.neighbour_sums[which, best[p]], F32(1e-30))
+            total = max(space.neighbour_sums[best[p], which], F32(1e-30))
             out.rates[p, which] += weights[signal] * features[signal, best[p]] / total
     for k in range(len(history)):
         _credit(state, space, history, k, rows, F32(weights[_FACTORS]), out)
@@ -65,15 +65,15 @@ def _credit(
     """Fill `out.credits` with what `history[k]` adds to the score of each of `rows`."""
     vector, weight = state.factors.vectors[history[k]], factors_weight * space.user.weights[k]
     for p in range(len(rows)):
-        out.credits[p] = weight * dot(vector, state.factors.vectors[rows[p]])
-    weights, table = space.weights[k], table_of(state.co_occurrence, history[k])
-    for s in range(len(table)):
-        p = space.place[np.uint32(table[s]["item"])] - 1
-        if p >= 0:
-            for which in range(SUM_COUNT):
-                out.credits[p] += out.rates[p, which] * weights[which] * co_occurrence_term(table[s], which)
+        out.credits[p] = weight * short_dot(vector, state.factors.vectors[np.uint32(rows[p])])
+    weights, table = candidates.term_weights(space, k), table_of(state.co_occurrence, history[k])
+    for b in range(len(table)):
+        bucket = table[b]
+        for s in range(SLOTS):
+            p = space.place[np.uint32(bucket["row"][s])] - 1
+            if p >= 0:
+                out.credits[p] += simd.total(simd.load_8(out.rates[p], 0) * co_occurrence_terms(weights, bucket, s))
     for neighbour in state.pearson[history[k]]:
         p = space.place[neighbour["item"]] - 1
         if p >= 0:
-            for which in range(SUM_COUNT):
-                out.credits[p] += out.rates[p, which] * weights[which] * pearson_term(neighbour, which)
+            out.credits[p] += simd.total(simd.load_8(out.rates[p], 0) * pearson_terms(weights, neighbour))

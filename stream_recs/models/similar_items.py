@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_recs.models import candidates
 from stream_recs.models.arrays import Array
-from stream_recs.models.co_occurrence import MAX_SLOTS, affinity, discount, table_of
+from stream_recs.models.co_occurrence import MAX_NEIGHBOURS, affinity, discount, slots_in_use, table_of
 from stream_recs.models.kernel import F32, keep_best, kernel
 from stream_recs.models.state import State
 
@@ -21,20 +21,24 @@ def rank_neighbours(
     The score s is the cosine of co-occurrence. `with_ratings` adds s · (1 - s) · r for a Pearson correlation of r.
     """
     lists, lengths, filled = np.empty(len(rows) * n, SIMILAR), np.zeros(len(rows), np.int64), 0
-    scores, support, best = np.empty(MAX_SLOTS, F32), np.empty(MAX_SLOTS, F32), np.empty(n, np.int32)
+    scores, support, best = np.empty(MAX_NEIGHBOURS, F32), np.empty(MAX_NEIGHBOURS, F32), np.empty(n, np.int32)
     users = state.popularity.users
     for k, row in enumerate(rows):
         size, table, own_discount = 0, table_of(state.co_occurrence, row), discount(users[row])
-        for s in range(len(table)):
-            if table[s]["users"] > 0 and users[table[s]["item"]] > 0:
-                c, size = candidates.add(space, table[s]["item"], size)
-                scores[c] = min(affinity(table[s]) * own_discount * discount(users[table[s]["item"]]), F32(1))
-                support[c] = table[s]["users"]
+        for b in range(len(table)):
+            bucket = table[b]
+            for s in range(slots_in_use(bucket)):
+                neighbour = bucket["row"][s]
+                if users[neighbour] > 0:
+                    c, size = candidates.add(space, neighbour, size)
+                    shared = affinity(bucket["after"][s], bucket["before"][s], bucket["users"][s])
+                    scores[c] = min(shared * own_discount * discount(users[neighbour]), F32(1))
+                    support[c] = bucket["users"][s]
         if with_ratings:
-            for neighbour in state.pearson[row]:
-                c = space.place[neighbour["item"]] - 1
+            for rated_alike in state.pearson[row]:
+                c = space.place[rated_alike["item"]] - 1
                 if c >= 0:
-                    scores[c] += (1 - scores[c]) * scores[c] * neighbour["score"]
+                    scores[c] += (1 - scores[c]) * scores[c] * rated_alike["score"]
         length = 0
         for c in range(size):
             length = keep_best(best, length, n, scores, c)

@@ -5,7 +5,7 @@ import numpy as np
 from stream_recs.models import audiences
 from stream_recs.models.arrays import Array
 from stream_recs.models.candidates import Candidates
-from stream_recs.models.kernel import dot, part
+from stream_recs.models.kernel import part, short_dot
 from stream_recs.models.signals.declaration import FROM_HISTORY, Constraint, Signal
 from stream_recs.models.state import State
 
@@ -21,4 +21,4 @@ SIGNALS = (SIGNAL,)
 @part
 def features(state: State, candidates: Candidates, out: Array) -> None:
     for c in range(len(candidates.rows)):
-        out[0, c] = dot(candidates.user_vector, state.factors.vectors[np.uint32(candidates.rows[c])])
+        out[0, c] = short_dot(candidates.user_vector, state.factors.vectors[np.uint32(candidates.rows[c])])

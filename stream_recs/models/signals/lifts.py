@@ -27,14 +27,14 @@ _HALF_LIVES = tuple(map(popularity.NAMES.index, _LIFTS.values()))
 
 @part
 def features(state: State, candidates: Candidates, out: Array) -> None:
-    rows, counts = candidates.rows, state.popularity.counts
+    rows, counts, sums = candidates.rows, state.popularity.counts, candidates.neighbour_sums
     for k in range(len(_SUMS)):
-        sums, h, values = candidates.neighbour_sums[_SUMS[k]], _HALF_LIVES[k], out[k]
-        sum_total, unit = F32(1e-20), popularity.smoothing_unit(state.popularity, h)
-        for c in range(len(rows)):
-            sum_total += sums[c]
-        for c in range(len(rows)):
-            values[c] = counts[np.uint32(rows[c]), h]
+        which, h, values = _SUMS[k], _HALF_LIVES[k], out[k]
+        unit = popularity.smoothing_unit(state.popularity, h)
         count_total, added = F32(state.popularity.total[h] + ADDED_TO_TOTAL * unit), F32(ADDED_TO_ITEM * unit)
+        sum_total = F32(1e-20)
         for c in range(len(rows)):
-            values[c] = log(F32(1) + (sums[c] / sum_total) * (count_total / (values[c] + added)))
+            sum_total += sums[c, which]
+            values[c] = sums[c, which] * (count_total / (counts[np.uint32(rows[c]), h] + added))
+        for c in range(len(rows)):
+            values[c] = log(F32(1) + values[c] / sum_total)

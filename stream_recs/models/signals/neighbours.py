@@ -34,15 +34,16 @@ _SUMS = tuple(sum_index(signal.neighbour_sum or "") for signal in SIGNALS)
 
 @part
 def features(state: State, candidates: Candidates, out: Array) -> None:
-    rows, scales = candidates.rows, out[-1]  # the last signal overwrites the scales as it reads them
+    rows, sums, scales = candidates.rows, candidates.neighbour_sums, out[-1]
     for c in range(len(rows)):
         scales[c] = state.popularity.users[np.uint32(rows[c])]
     for c in range(len(rows)):
         scales[c] = F32(SCALE) * discount(scales[c])
-    for k in range(len(_SUMS) - 1):
-        sums, values = candidates.neighbour_sums[_SUMS[k]], out[k]
-        for c in range(len(rows)):
-            values[c] = log(F32(1) + sums[c] * scales[c])
-    sums = candidates.neighbour_sums[_SUMS[-1]]
     for c in range(len(rows)):
-        scales[c] = log(F32(1) + sums[c] * scales[c])
+        scale = scales[c]  # which a signal may now overwrite
+        for k in range(len(_SUMS)):
+            out[k, c] = sums[c, _SUMS[k]] * scale
+    for k in range(len(_SUMS)):
+        values = out[k]
+        for c in range(len(rows)):
+            values[c] = log(F32(1) + values[c])

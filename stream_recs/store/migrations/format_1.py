@@ -44,8 +44,8 @@ _ARRAYS: dict[str, Any] = {
     "state.popularity.recent": "<i4",
     "state.popularity.totals": [("clock", "<f8"), ("interactions", "<i8"), ("mean_weight", "<f8")],
     "state.co_occurrence.start": "<i8",
-    "state.co_occurrence.slots": "<i8",
-    "state.co_occurrence.pool": [("item", "<i4"), ("after", "<f4"), ("before", "<f4"), ("users", "<f4")],
+    "state.co_occurrence.buckets": "<i8",
+    "state.co_occurrence.pool": ("<i4", (16, 4)),
     "state.co_occurrence.used": "<i8",
     "state.factors.vectors": "<f4",
     "state.factors.squared_gradients": "<f4",
@@ -80,6 +80,13 @@ def snapshot_arrays(snapshot: bytearray) -> dict[str, Array]:
     # Format 1 let a catalogued item keep its row for ever. Marked so, it gives the row up once it is idle.
     status = arrays["registry.status"][: len(fields["names"])]
     status["can_expire"] = np.array([name is not None for name in fields["names"]], bool) & ~status["is_lasting"]
+
+    # Co-occurrence was counted in slots, and held slot by slot. Now it is in buckets of 16, each held field by field.
+    for name in ("start", "buckets", "used"):
+        arrays[f"state.co_occurrence.{name}"] //= 16
+    bucket = np.dtype([("row", "<i4", 16), ("after", "<f4", 16), ("before", "<f4", 16), ("users", "<f4", 16)])
+    by_field = arrays["state.co_occurrence.pool"].transpose(0, 2, 1).ravel()
+    arrays["state.co_occurrence.pool"] = by_field.view(bucket)
 
     numbers, rows = arrays["_numbers and rows in use"]
     arrays["rows.of"], arrays["rows.number"] = arrays["rows.of"][:numbers], arrays["rows.number"][:rows]

@@ -1,0 +1,54 @@
+"""The hot lists of a large catalogue, which are found without scoring every item."""
+
+import numpy as np
+import pytest
+
+from stream_recs import Recommender
+from stream_recs.models import priors
+from stream_recs.models.hot_items import HotItems
+from tests.core.scenes import HOUR, click, crowd, ids, listing
+
+ITEMS = 12_000
+
+
+def clicks(dice, count, at):
+    items = (ITEMS * dice.random(count) ** 4).astype(int)
+    return [click(f"u{dice.integers(5000)}", f"i{item}", at + k) for k, item in enumerate(items)]
+
+
+@pytest.fixture
+def large(redis_url, namespace):
+    with Recommender(redis_url, namespace=namespace) as recs:
+        recs.learn(
+            [*(click(f"first {k}", f"i{k}") for k in range(ITEMS)), *clicks(np.random.default_rng(0), 20_000, 0)]
+        )
+        yield recs
+
+
+def test_a_click_scores_few_items_and_finds_what_scoring_all_would(large, monkeypatch):
+    dice, scored, score = np.random.default_rng(1), [], priors.unnormalised
+    monkeypatch.setattr(priors, "unnormalised", lambda *given: (scored.append(len(given[2])), score(*given))[1])
+    for step in range(60):
+        large.learn(clicks(dice, 3, 20_000 + step * HOUR // 4))
+    assert 0 < max(scored) < ITEMS / 4
+
+    with large.engine.replica() as replica:
+        models = replica.models
+        found, exact = models.hot(), HotItems().update(models.state, models.blend.weights, models.rows)
+        trending = [replica.registry.names[item] for item in exact.lists[4].items[:20]]
+    for audience, hot in exact.lists.items():
+        assert found.lists[audience].items[:50].tolist() == hot.items[:50].tolist()
+        assert len(np.intersect1d(found.lists[audience].items, hot.items)) >= 215
+        assert found.lists[audience].priors[:50] == pytest.approx(hot.priors[:50], abs=0.1)
+    assert ids(large.trending(20)) == trending
+
+
+def test_an_obscure_item_rises_at_once_by_its_clicks_or_its_boost(large):
+    large.learn(crowd(f"i{ITEMS - 1}", 3000, 20_000))
+    assert ids(large.trending(1)) == [f"i{ITEMS - 1}"]
+    for item in (f"i{ITEMS - 2}", "never clicked"):
+        assert item not in ids(large.trending(200))
+        large.learn([listing(item, boost=1000)])
+        assert item in ids(large.trending(200))
+        large.learn([listing(item, 1, boost=None)])
+        assert item not in ids(large.trending(200))
