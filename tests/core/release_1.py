@@ -1,0 +1,71 @@
+"""Runs the real code of the release that stored format 1, in a process of its own."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+COMMIT = "8f71162"
+CHECKOUT = Path(__file__).parents[2]
+DRIVER = Path(__file__).with_name("release_1_driver.py")
+
+
+def unpacked(need):
+    """The folder that holds its package. Numba's cache is good for one path only, so the folder is kept."""
+    folder = CHECKOUT / ".cache" / "releases" / COMMIT
+    if not folder.is_dir():
+        git = need(shutil.which("git"), "git")
+        archive = subprocess.run([git, "archive", COMMIT, "stream_recs"], cwd=CHECKOUT, capture_output=True)
+        need(archive.returncode == 0, f"a checkout whose history has commit {COMMIT}")
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        partial_folder = Path(tempfile.mkdtemp(dir=folder.parent))
+        subprocess.run(["tar", "-x", "-C", partial_folder], input=archive.stdout, check=True)
+        partial_folder.rename(folder)
+    return folder
+
+
+def launcher(folder):
+    """Python's arguments that run its command line."""
+    return ["-c", f"import sys; sys.path.insert(0, {str(folder)!r}); from stream_recs.cli import main; main()"]
+
+
+class OldError(Exception):
+    """What the release raised, as its type's name and its message."""
+
+
+class OldProcess:
+    def __init__(self, folder):
+        environment = os.environ | {"PYTHONPATH": str(folder)}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self._process = subprocess.Popen([sys.executable, DRIVER], env=environment, text=True, **pipes)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.communicate()
+
+    def open(self, url, **settings):
+        return OldRecommender(self, self.call(None, "open", {"redis_url": url} | settings))
+
+    def call(self, handle, method, *arguments):
+        print(json.dumps([handle, method, arguments]), file=self._process.stdin, flush=True)
+        error, result = json.loads(self._process.stdout.readline())
+        if error:
+            raise OldError(error)
+        return result
+
+
+class OldRecommender:
+    """It has the methods of `Driver` in release_1_driver.py."""
+
+    def __init__(self, process, handle):
+        self._call = partial(process.call, handle)
+
+    def __getattr__(self, method):
+        return partial(self._call, method)
