@@ -7,12 +7,14 @@ from threading import Event
 from unittest.mock import patch
 
 import msgspec
-from answers import answers
-from stream_recs.files.loading import Load
-from stream_recs.store.turn import Turn, current_head
 
-from stream_recs import Recommender
-from stream_recs.cli.file_options import Columns, open_sources
+if __name__ == "__main__":  # pytest imports this file too, and today's package lacks some of these
+    from answers import answers
+    from stream_recs.files.loading import Load
+    from stream_recs.store.turn import Turn, current_head
+
+    from stream_recs import Recommender
+    from stream_recs.cli.file_options import Columns, open_sources
 
 
 class Driver:

@@ -263,6 +263,19 @@ def test_the_settings_that_built_it_are_still_accepted(scene, server):
             assert recs.learn([click("u", "i", kind="share")]).accepted == 1
 
 
+def test_a_dump_from_before_the_migration_is_a_way_back(scene, server, old, tmp_path):
+    file, where = str(tmp_path / "backup"), ["--redis-url", server.url]
+    assert CliRunner().invoke(main, ["dump", file, *where]).exit_code == 0
+    migrate(server.url)
+    server.client.flushdb()
+    assert CliRunner().invoke(main, ["restore", file, *where]).exit_code == 0
+    writer = old.open(server.url)
+    assert writer.answers(USERS, ITEMS) == scene.before
+    writer.load(str(scene.file))
+    writer.learn(LATER)
+    assert writer.answers(USERS, ITEMS)["exact"] == scene.later["exact"]
+
+
 # Lookups.
 
 
