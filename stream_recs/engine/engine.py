@@ -128,7 +128,6 @@ class Engine:
             raise Incompatible("another writer has just created this namespace with other settings: try again")
         if not transaction.head.commit:
             upgrading.create(transaction, replica.saved_settings())
-            transaction.store.install_lookups()
         return prepare_commit(transaction, replica, batch)
 
     def refresh(self, hurried: bool = False) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 import numpy as np
+from numpy.lib.recfunctions import require_fields
 
 from stream_recs.engine.clock import Clock
 from stream_recs.models.arrays import Array, grown
@@ -116,7 +117,7 @@ class Registry:
     def restore(self, arrays: Mapping[str, Array]) -> None:
         saved = msgspec.msgpack.decode(arrays["registry.fields"].data, type=_Saved)
         self.commit, self.token, self.clock = saved.commit, saved.token, Clock(saved.clock, saved.age)
-        self.status = arrays["registry.status"]
+        self.status = require_fields(arrays["registry.status"], STATUS)  # a new field starts as zeros
         self._add_names(saved.names)
         self._add_metadata(saved.metadata)
         self._add_deletions(saved.deleted_at)

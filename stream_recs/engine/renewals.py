@@ -1,7 +1,7 @@
 """When to rank again the lists of users who are away.
 
 Lookups mix a cached list with today's popularity, but only ranking shows how today's items suit its user. So a list is
-renewed each time its user's absence has doubled, the briefest absences first, as far as spare effort goes.
+renewed each time its user's absence has doubled, the briefest absences first, and no more than two for each event.
 While a namespace is young each event can change much, so lists are also renewed as its events grow in number.
 A writer remembers only the users whom it has ranked since it started: losing this costs a little quality and no more.
 """
@@ -17,6 +17,7 @@ FIRST_AFTER = 3600.0
 LEVELS = 9
 MAX_USERS = 250_000
 YOUNG, GROWTH = 20_000, 1.05  # events
+PER_EVENT, MAX_ALLOWANCE = 2, 500  # renewals that an event earns, and the most that can be saved up
 
 
 class Renewals:
@@ -24,6 +25,7 @@ class Renewals:
         self._queues = [OrderedDict[str, float]() for _ in range(LEVELS)]  # each user's due time, earliest first
         self._levels: dict[str, int] = {}
         self._early = OrderedDict[str, float]()  # the number of events at which each is due
+        self._allowance = self._events = 0
 
     def schedule(self, users: Collection[str], last_seen: Array, clock: float, events: int) -> None:
         levels = np.log2(((clock - last_seen) / FIRST_AFTER + 1).clip(1, 2 ** (LEVELS - 1))).astype(int)
@@ -41,12 +43,15 @@ class Renewals:
                 self._take(queue)
 
     def take_due(self, clock: float, events: int, limit: int) -> list[str]:
+        self._allowance = min(self._allowance + PER_EVENT * max(events - self._events, 0), MAX_ALLOWANCE)
+        self._events, limit = events, min(limit, self._allowance)
         users: list[str] = []
         for queue in self._queues:
             while queue and len(users) < limit and next(iter(queue.values())) <= clock:
                 users.append(self._take(queue))
         while self._early and len(users) < limit and next(iter(self._early.values())) < events:
             users.append(self._early.popitem(last=False)[0])
+        self._allowance -= len(users)
         return users
 
     def _take(self, queue: OrderedDict[str, float]) -> str:

@@ -3,12 +3,15 @@
 Many users' profiles or lists travel as one ragged array: their runs end to end, and an array of where each run starts.
 """
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+
+CACHE_LINE = 64  # bytes
 
 
 def starts_of(lengths: Any) -> Array:
@@ -51,8 +54,14 @@ def best_first(scores: Array, n: int) -> Array:
     return kept[np.argsort(-scores[kept], kind="stable")[:n]]
 
 
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Zeros that begin at a cache line, so that a short vector never lies across two."""
+    memory = np.zeros(math.prod(shape) * dtype.itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % CACHE_LINE)
+
+
 def grown(array: Array, rows: int) -> Array:
-    """The array with zeros added, so that it has `rows` rows."""
-    larger = np.zeros((rows, *array.shape[1:]), array.dtype)
+    """A copy of the array with zeros added, so that it has `rows` rows."""
+    larger = aligned_zeros((rows, *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_recs.models import factors, simd
-from stream_recs.models.arrays import Array
+from stream_recs.models.arrays import Array, aligned_zeros
 from stream_recs.models.co_occurrence import MAX_NEIGHBOURS, discount, slots_in_use, table_of
 from stream_recs.models.kernel import F32, part, view
 from stream_recs.models.records import PEARSON_NEIGHBOURS
@@ -80,7 +80,7 @@ def scratch(rows: int, factor_count: int) -> Scratch:
         positions=np.zeros(HISTORY, np.int32),
         weights=np.zeros((HISTORY, SUM_COUNT), F32),
         rows=np.zeros(MAX_CANDIDATES, np.int32),
-        neighbour_sums=np.zeros((MAX_CANDIDATES, SUM_COUNT), F32),
+        neighbour_sums=aligned_zeros((MAX_CANDIDATES, SUM_COUNT), np.dtype(F32)),
         place=np.zeros(rows, np.int32),
         seen=np.zeros(rows, bool),
         user=factors.scratch(factor_count),

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from stream_recs.models import simd
-from stream_recs.models.arrays import Array, ranges, starts_of
+from stream_recs.models.arrays import Array, aligned_zeros, ranges, starts_of
 from stream_recs.models.kernel import F32, kernel, part, view
 
 WINDOW = 30  # an interaction is counted with this many of its user's previous items,
@@ -40,10 +40,7 @@ def untrained() -> CoOccurrence:
 def repacked(pairs: CoOccurrence, spare: int) -> CoOccurrence:
     """The same tables without the space that they have outgrown, and with `spare` free buckets."""
     starts = starts_of(pairs.buckets)
-    memory = np.zeros((starts[-1] + spare + 1) * BUCKET.itemsize, np.uint8)
-    pool = np.frombuffer(
-        memory.data, BUCKET, starts[-1] + spare, -memory.ctypes.data % 64
-    )  # each field in a cache line
+    pool = aligned_zeros((starts[-1] + spare,), BUCKET)
     old, new = (each.view(f"V{BUCKET.itemsize}") for each in (pairs.pool, pool))
     old.take(ranges(pairs.start, pairs.buckets), out=new[: starts[-1]], mode="clip")
     return CoOccurrence(starts[:-1].copy(), pairs.buckets, pool, starts[-1:].copy())

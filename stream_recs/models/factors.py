@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from stream_recs.models.arrays import Array
+from stream_recs.models.arrays import Array, aligned_zeros
 from stream_recs.models.kernel import F32, part, scale_and_add, short_dot, uniform
 from stream_recs.models.popularity import Popularity, draw_popular
 
@@ -45,7 +45,8 @@ def untrained(size: int, negative_ratio: float) -> Factors:
 
 def scratch(size: int) -> UserVector:
     context, weights = np.zeros(MAX_CONTEXT, np.int32), np.zeros(MAX_CONTEXT, F32)
-    return UserVector(np.zeros(size, F32), np.zeros(size, F32), context, weights)
+    vector, gradient = aligned_zeros((2, size), np.dtype(F32))
+    return UserVector(vector, gradient, context, weights)
 
 
 @part
@@ -98,12 +99,17 @@ def _sample_negative(factors: Factors, sequence: Array, popularity: Popularity, 
             row = draw_popular(popularity, random_state)
         else:
             row = int(uniform(random_state) * len(factors.vectors))
-        matches = 0
-        for k in range(len(sequence)):
-            matches += sequence[k]["item"] == row
-        if not matches and popularity.users[row] > 0:
+        if popularity.users[row] > 0 and not _holds(sequence, row):
             return row
     return -1
+
+
+@part
+def _holds(sequence: Array, row: int) -> bool:
+    elements, found = sequence.view(np.int64), False  # read whole, which vectorises; the low half is the row
+    for k in range(len(elements)):
+        found |= elements[k] & 0xFFFFFFFF == row
+    return found
 
 
 @part

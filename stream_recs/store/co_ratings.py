@@ -8,12 +8,12 @@ import math
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 
-import cramjam
 import numpy as np
 
 from stream_recs.models import co_ratings as sums
 from stream_recs.models.arrays import Array, ranges
 from stream_recs.models.co_ratings import KEY, XX, N, X
+from stream_recs.store.compression import compressed, expanded
 from stream_recs.store.connection import Store
 from stream_recs.store.head import read_head
 from stream_recs.store.migrations import format_1
@@ -22,7 +22,7 @@ from stream_recs.store.transaction import Transaction
 ROWS_PER_READ = 64
 RECORDS_PER_READ = 20
 
-# A row is this header, and then its table under Zstandard. The header holds a 0, the width of the table's integers in
+# A row is this header, and then its table, compressed. The header holds a 0, the width of the table's integers in
 # bytes, and the number of hundredths that its ratings are counted in: 50 for half stars.
 ROW_HEADER = struct.Struct("<xBI")
 
@@ -112,7 +112,8 @@ def pack(table: Array, starts: Array, unit: int) -> list[bytes]:
     narrow[KEY, firsts] = table[KEY, firsts]
     narrow[XX:] *= narrow[N] > 1  # most pairs share one rating, and then its products need not be kept
     header, runs = ROW_HEADER.pack(width, unit), np.split(narrow, starts[1:-1], axis=1)
-    return [header + bytes(cramjam.zstd.compress(run.tobytes(), 1)) if run.size else b"" for run in runs]
+    rows = compressed((run.tobytes() for run in runs), width)
+    return [header + row if run.size else b"" for run, row in zip(runs, rows, strict=True)]
 
 
 def unpack(items: Array, rows: Sequence[bytes | None], unit: int = 1) -> Array:
@@ -135,7 +136,7 @@ def _integers(row: bytes) -> Array:
     if row[0] in format_1.ROW_WIDTHS:
         return format_1.co_rating_row(row)
     width, _ = ROW_HEADER.unpack_from(row)
-    return np.frombuffer(bytes(cramjam.zstd.decompress(row[ROW_HEADER.size :])), f"<i{width}")
+    return np.frombuffer(expanded(row[ROW_HEADER.size :], width), f"<i{width}")
 
 
 def _unit_of(row: bytes) -> int:

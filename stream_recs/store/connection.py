@@ -31,7 +31,7 @@ class Store:
             self.redis: Any = stack.enter_context(_fake_client() if self.fake else self.address.new_client())
             with self.explained():
                 self.adopt_settings()
-                self.install_lookups()
+                self._install_lookups_if_allowed()
             self.resources = stack.pop_all()
 
     def close(self) -> None:
@@ -83,16 +83,29 @@ class Store:
 
     def install_lookups(self) -> bool:
         """Load the Lua library unless the server has it, or a newer one, and say whether it had to."""
+        if self._library_version() >= library.VERSION:
+            return False
+        self.redis.function_load(library.source(), replace=True)
+        return True
+
+    def _install_lookups_if_allowed(self) -> None:
+        """A reader that may not write can use an earlier release's library, until a writer replaces that."""
         try:
-            if self.redis.fcall_ro("recs_version", 0) >= library.VERSION:
-                return False
+            self.install_lookups()
+        except (redis.exceptions.NoPermissionError, redis.ReadOnlyError):
+            if not self._library_version():
+                raise
+
+    def _library_version(self) -> int:
+        """That of the server's library, or 0 if it has none."""
+        try:
+            return int(self.redis.fcall_ro("recs_version", 0))
         except redis.ResponseError as error:
             if "unknown command" in str(error):
                 raise Incompatible(f"Redis at {self.address} has no functions: {server.HOW_TO_GET_ONE}") from None
             if "not found" not in str(error):
                 raise
-        self.redis.function_load(library.source(), replace=True)
-        return True
+            return 0
 
     def lookup(self, function: str, *arguments: str | bytes | int) -> bytes:
         """Call one of the Lua lookups, and return its JSON."""

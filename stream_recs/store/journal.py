@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-import cramjam
 import msgspec
 import numpy as np
 
 from stream_recs.errors import Incompatible
 from stream_recs.models.records import SEQUENCE
 from stream_recs.store.catalogue import Metadata
+from stream_recs.store.compression import compressed, expanded
 from stream_recs.store.connection import Store
 from stream_recs.store.head import Head
 from stream_recs.store.transaction import Transaction
@@ -68,25 +68,15 @@ def entries(store: Store, after: int, head: Head) -> Iterator[JournalEntry]:
 
 
 def _compressed(entry: JournalEntry) -> JournalEntry:
-    """The records' first bytes are put together, then their second and so on, which compresses twice as well."""
     if sum(len(sequences) for sequences, _ in entry.training) < COMPRESS_FROM:
         return entry
-    training = [
-        (bytes(cramjam.zstd.compress(_transposed(sequences, (-1, SEQUENCE.itemsize)), 1)), examples)
-        for sequences, examples in entry.training
-    ]
+    sequences, examples = zip(*entry.training, strict=True)
+    training = list(zip(compressed(sequences, SEQUENCE.itemsize), examples, strict=True))
     return msgspec.structs.replace(entry, training=training, is_compressed=True)
 
 
 def _expanded(entry: JournalEntry) -> JournalEntry:
     if not entry.is_compressed:
         return entry
-    training = [
-        (_transposed(bytes(cramjam.zstd.decompress(packed)), (SEQUENCE.itemsize, -1)), examples)
-        for packed, examples in entry.training
-    ]
+    training = [(expanded(sequences, SEQUENCE.itemsize), examples) for sequences, examples in entry.training]
     return msgspec.structs.replace(entry, training=training, is_compressed=False)
-
-
-def _transposed(data: bytes, shape: tuple[int, int]) -> bytes:
-    return np.frombuffer(data, np.uint8).reshape(shape).T.tobytes()

@@ -13,7 +13,7 @@ import cramjam
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from stream_recs.models.arrays import Array
+from stream_recs.models.arrays import Array, grown
 from stream_recs.store.connection import Store
 from stream_recs.store.head import Head
 from stream_recs.store.layout import FORMAT
@@ -52,7 +52,7 @@ def _decoded(whole: bytearray) -> Snapshot:
     position = 8 + int.from_bytes(whole[:8])
     header, arrays = json.loads(whole[8:position]), {}
     for name, (description, shape) in header["arrays"].items():
-        arrays[name] = np.ndarray(shape, descr_to_dtype(description), whole, position).copy()
+        arrays[name] = grown(np.ndarray(shape, descr_to_dtype(description), whole, position), shape[0])  # a copy
         position += arrays[name].nbytes
     return Snapshot(arrays, header["labels"])
 

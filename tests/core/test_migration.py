@@ -17,7 +17,7 @@ import pytest
 import redis
 from click.testing import CliRunner
 
-from stream_recs import Recommender
+from stream_recs import Incompatible, Recommender
 from stream_recs.cli import main
 from stream_recs.shop import Shop
 from stream_recs.store import layout, library, profiles
@@ -323,7 +323,15 @@ def test_lookups_answer_throughout(scene, server, old):
         assert [entry["item"] for entry in old_reader.ask("recommend", "critic")] == ids(recs.recommend("critic"))
 
 
-@pytest.mark.xfail(reason="it tries to install the newer functions, which it has no right to", strict=True)
+def test_a_writer_that_may_not_replace_the_lookups_does_not_migrate(scene, server):
+    server.client.execute_command("ACL SETUSER writer on >secret ~* +@all -function")
+    with Recommender(server.url.replace("//", "//writer:secret@")) as recs:
+        with pytest.raises(Incompatible, match="lacks a right"):
+            recs.learn([click("u", "A")])
+        assert current_head(recs.store).format == 1
+        assert recs.trending()
+
+
 def test_a_read_only_client_may_be_upgraded_before_any_writer(scene, server):
     with Recommender(read_only_url(server)) as front_end:
         assert ids(front_end.recommend("critic")) == [each["item"] for each in scene.before["cached"]["for critic"]]

@@ -87,7 +87,7 @@ def test_an_array_too_many_is_dropped(trained, arrays):
 FIELDS = [
     ("state.co_occurrence.pool", "before"),
     ("blend.metrics", "hit_rate"),
-    pytest.param("registry.status", "is_lasting", marks=pytest.mark.xfail(reason="it is restored whole", strict=True)),
+    ("registry.status", "is_lasting"),
 ]
 
 

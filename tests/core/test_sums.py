@@ -37,7 +37,9 @@ def stored_sums(recs, items):
     names = dict(zip(catalogue.item_numbers(recs.store, items), items, strict=True))
     names.pop(None, None)
     tables = co_ratings.read(recs.store, np.array(sorted(names), np.int64))
-    return {(names[key >> 32], names[key & 0xFFFFFFFF]): sums for table in tables for key, *sums in table.T.tolist()}
+    pairs = {(key >> 32, key & 0xFFFFFFFF): sums for table in tables for key, *sums in table.T.tolist()}
+    # A row keeps its pair with a deleted item until it is next compacted.
+    return {(names[item], names[other]): sums for (item, other), sums in pairs.items() if other in names}
 
 
 def commit(engine, events):

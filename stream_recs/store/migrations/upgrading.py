@@ -51,5 +51,6 @@ def record_layouts() -> dict[str, Any]:
 
 
 def _declare_format(transaction: Transaction) -> None:
+    transaction.store.install_lookups()  # an earlier release's would refuse this format
     transaction.head.format = FORMAT
     transaction.write("HSET", transaction.keys.now, "format", FORMAT, "records", json.dumps(record_layouts()))
