@@ -105,7 +105,8 @@ def by_factors(replica: Replica, profile: Array) -> Array:
 
 
 def _trending(replica: Replica) -> Array:
-    return replica.models.hot().lists[STRANGER].items
+    trending: Array = replica.models.hot().items[STRANGER]
+    return trending
 
 
 Variant = tuple[str, Replica, Callable[[Replica, Array], Array]]

@@ -5,6 +5,7 @@ import numpy as np
 
 from stream_recs.engine.replica import Replica
 from stream_recs.models import blend, signals
+from stream_recs.models.arrays import Array
 from stream_recs.models.audiences import AUDIENCES, STRANGER
 from stream_recs.store import encoding, lists, reports
 from stream_recs.store.transaction import Transaction
@@ -21,13 +22,13 @@ _FAMILIES = msgspec.json.encode(signals.families())
 class HotLists:
     def __init__(self, replica: Replica) -> None:
         self._commit, self._catalogue_changed_at = replica.registry.commit, replica.catalogue_changed_at
-        self._models, self._hot = replica.models, replica.models.hot().lists
+        self._models, hot = replica.models, replica.models.hot()
+        self._lists = dict(zip(AUDIENCES, encoding.hot_lists(hot.items, hot.priors), strict=False))
         summary = blend.summary(replica.models.blend)
-        self._values = {
+        self._reports = {
             "clock": repr(replica.registry.clock.now).encode(),
             "families": _FAMILIES,
             **{reports.blend_field(audience): msgspec.json.encode(own) for audience, own in summary.items()},
-            **{AUDIENCES[audience]: encoding.hot_list(*hot) for audience, hot in self._hot.items()},
         }
 
     def write(self, transaction: Transaction) -> None:
@@ -35,31 +36,32 @@ class HotLists:
         head = transaction.head
         if head.trending >= self._commit:
             return
-        stored = lists.read_shared(transaction.store, list(self._values))
-        changed = {name: value for name, value in self._values.items() if value != stored[name]}
-        may_drift = self._catalogue_changed_at <= head.trending  # a new boost must show at once
-        for audience, hot in self._hot.items():
-            name = AUDIENCES[audience]
-            if name in changed and may_drift and _is_close(stored[name], changed[name], audience == STRANGER):
-                del changed[name]
-            if name in changed and audience != STRANGER:
-                changed[f"{name} vectors"] = encoding.vector_digits(self._models.hot_vectors(hot)).tobytes()
+        stored = lists.read_shared(transaction.store, [*self._reports, *self._lists])
+        changed = {name: value for name, value in self._reports.items() if value != stored[name]}
+        are_close = np.zeros(len(self._lists), bool)
+        if self._catalogue_changed_at <= head.trending:  # or else a new boost must show at once
+            are_close |= _are_close([stored[name] for name in self._lists], list(self._lists.values()))
+        for audience, (name, packed) in enumerate(self._lists.items()):
+            if not are_close[audience] and packed != stored[name]:
+                changed[name] = packed
+                if audience != STRANGER:
+                    changed[f"{name} vectors"] = encoding.vector_digits(self._models.hot_vectors(audience)).tobytes()
         lists.write_shared(transaction, changed)
         head.trending = self._commit
 
 
-def _is_close(old: bytes, new: bytes, is_trending: bool) -> bool:
-    """Whether two packed hot lists differ by less than MAX_DRIFT, in total variation distance."""
-    if len(old) != len(new):
+def _are_close(old: list[bytes], new: list[bytes]) -> Array | bool:
+    """For each audience, whether its two packed lists differ by less than MAX_DRIFT in total variation distance."""
+    if len({len(packed) for packed in old + new}) > 1 or not new[0]:
         return False
-    codes, priors = encoding.read_hot_list(old + new)
-    (old_codes, new_codes), probabilities = codes.reshape(2, -1), np.exp(priors).reshape(2, -1)
-    order = np.argsort(new_codes)
-    places = order.take(np.searchsorted(new_codes, old_codes, sorter=order), mode="clip")  # of old items in the new
-    is_in_both = new_codes[places] == old_codes
-    if is_trending and not (
-        is_in_both.all() and np.array_equal(old_codes[:EXACT_TRENDING], new_codes[:EXACT_TRENDING])
-    ):
-        return False
-    unmoved = np.minimum(probabilities[0], probabilities[1, places]) @ is_in_both
-    return bool(2 * unmoved > (1 - MAX_DRIFT) * probabilities.sum())
+    codes, priors = encoding.read_hot_lists(old + new)
+    old_codes, new_codes = codes.reshape(2, len(new), -1) << 8 | np.arange(len(new))[:, None]  # apart by audience
+    old_shares, new_shares = np.exp(priors).reshape(2, len(new), -1)
+    order = np.argsort(new_codes, axis=None)
+    places = order.take(np.searchsorted(new_codes.take(order), old_codes), mode="clip")  # of old items in the new lists
+    is_in_both = new_codes.take(places) == old_codes
+    unmoved = (np.minimum(old_shares, new_shares.take(places)) * is_in_both).sum(axis=1)
+    are_close: Array = 2 * unmoved > (1 - MAX_DRIFT) * (old_shares + new_shares).sum(axis=1)
+    begins_alike = np.array_equal(old_codes[STRANGER, :EXACT_TRENDING], new_codes[STRANGER, :EXACT_TRENDING])
+    are_close[STRANGER] &= begins_alike and is_in_both[STRANGER].all()
+    return are_close

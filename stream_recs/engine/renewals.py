@@ -1,7 +1,8 @@
 """When to rank again the lists of users who are away.
 
 Lookups mix a cached list with today's popularity, but only ranking shows how today's items suit its user. So a list is
-renewed each time its user's absence has doubled, the briefest absences first, and no more than two for each event.
+renewed each time its user's absence has doubled, the briefest absences first. Each visit pays for so many renewals,
+which keeps their cost in step with the traffic.
 While a namespace is young each event can change much, so lists are also renewed as its events grow in number.
 A writer remembers only the users whom it has ranked since it started: losing this costs a little quality and no more.
 """
@@ -13,11 +14,11 @@ import numpy as np
 
 from stream_recs.models.arrays import Array
 
-FIRST_AFTER = 3600.0
-LEVELS = 9
+FIRST_AFTER = 3600.0  # seconds
+LEVELS = 9  # of absence, each twice as long as the last
 MAX_USERS = 250_000
 YOUNG, GROWTH = 20_000, 1.05  # events
-PER_EVENT, MAX_ALLOWANCE = 2, 500  # renewals that an event earns, and the most that can be saved up
+PER_VISIT, MAX_ALLOWANCE = LEVELS + 1, 500  # renewals that a visit pays for, and the most that can be saved up
 
 
 class Renewals:
@@ -25,14 +26,16 @@ class Renewals:
         self._queues = [OrderedDict[str, float]() for _ in range(LEVELS)]  # each user's due time, earliest first
         self._levels: dict[str, int] = {}
         self._early = OrderedDict[str, float]()  # the number of events at which each is due
-        self._allowance = self._events = 0
+        self._allowance = MAX_ALLOWANCE
 
     def schedule(self, users: Collection[str], last_seen: Array, clock: float, events: int) -> None:
         levels = np.log2(((clock - last_seen) / FIRST_AFTER + 1).clip(1, 2 ** (LEVELS - 1))).astype(int)
         due = [clock + FIRST_AFTER * 2**level for level in range(LEVELS)]
         for user, level in zip(users, levels.tolist(), strict=True):
-            if user in self._levels:
-                del self._queues[self._levels[user]][user]
+            if (old_level := self._levels.get(user)) is not None:
+                del self._queues[old_level][user]
+            if level == 0 and old_level != 0:
+                self._allowance += PER_VISIT
             self._levels[user], self._queues[level][user] = level, due[level]
         for user in users if self._early or events < YOUNG else ():
             self._early.pop(user, None)
@@ -43,8 +46,8 @@ class Renewals:
                 self._take(queue)
 
     def take_due(self, clock: float, events: int, limit: int) -> list[str]:
-        self._allowance = min(self._allowance + PER_EVENT * max(events - self._events, 0), MAX_ALLOWANCE)
-        self._events, limit = events, min(limit, self._allowance)
+        self._allowance = min(self._allowance, MAX_ALLOWANCE)
+        limit = min(limit, self._allowance)
         users: list[str] = []
         for queue in self._queues:
             while queue and len(users) < limit and next(iter(queue.values())) <= clock:

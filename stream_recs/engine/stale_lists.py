@@ -1,5 +1,6 @@
 """The users whose lists are stale, from the commit that changed them until their lists are written."""
 
+import time
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -27,6 +28,7 @@ class StaleLists:
         self._foreign_commits = 0  # the replica's count when the first of the profiles was read
         self._renewals = Renewals()
         self._is_starting = True  # then the writer that died may well be this one
+        self._looked_for_notes_at = 0.0
 
     def add(self, changed: Profiles, split: Collection[str], notes: Iterable[str], are_current: bool = True) -> None:
         """Profiles `are_current` if the replica has followed no other writer's commit since they were known."""
@@ -44,11 +46,13 @@ class StaleLists:
     def add_abandoned(self, after: float) -> None:
         """Take on the lists that other writers have left stale for `after` seconds."""
         self._drop_if_outdated()
+        if not self._is_starting and time.monotonic() < self._looked_for_notes_at + after / 8:
+            return
         while notes := lists.abandoned_notes(self._sync.session, set(self.notes), 0 if self._is_starting else after):
             users = list({user: None for users in notes.values() for user in users})
             self.add(*profiles.read(self._sync.session, users), notes, are_current=False)
             self._sync.trained()  # so that it knows every item in these profiles
-        self._is_starting = False
+        self._is_starting, self._looked_for_notes_at = False, time.monotonic()
 
     def add_renewals(self, events: int, limit: int) -> None:
         """Take on the lists of some users who have been away for a while. The namespace has this many `events`."""

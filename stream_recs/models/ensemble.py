@@ -25,7 +25,7 @@ from stream_recs.models import (
 )
 from stream_recs.models.arrays import Array
 from stream_recs.models.candidates import MAX_CANDIDATES
-from stream_recs.models.hot_items import Hot, HotItems, HotList
+from stream_recs.models.hot_items import Hot, HotItems
 from stream_recs.models.rows import NO_ROW, Rows
 from stream_recs.models.signals import latent_factors, neighbours
 
@@ -121,10 +121,11 @@ class Ensemble:
                 self._version += 1
             return self._hot
 
-    def hot_vectors(self, hot: HotList) -> Array:
+    def hot_vectors(self, audience: int) -> Array:
         """The vectors of a hot list's first items, measured from their mean as bonuses are."""
-        vectors: Array = self.state.factors.vectors[self.rows.of[hot.items[:HOT_VECTORS]]]
-        probabilities = np.exp(hot.priors[:HOT_VECTORS])
+        hot = self.hot()
+        vectors: Array = self.state.factors.vectors[self.rows.of[hot.items[audience, :HOT_VECTORS]]]
+        probabilities = np.exp(hot.priors[audience, :HOT_VECTORS])
         vectors -= probabilities @ vectors / (probabilities.sum() + 1e-30)
         return vectors * OLD_VECTOR_WEIGHT
 

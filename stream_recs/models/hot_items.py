@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_recs.models import priors
-from stream_recs.models.arrays import Array, best_first, grown
+from stream_recs.models.arrays import Array, grown
 from stream_recs.models.audiences import KNOWN_USERS, STRANGER
 from stream_recs.models.rows import NO_ROW, Rows
 from stream_recs.models.state import State
@@ -21,20 +21,14 @@ SWEEP, SWEEP_PER_CHANGE = 1024, 8  # items in one update, and more for each chan
 TAIL_SAMPLE = 1024  # rows that stand for the unscored ones in the sum of all probabilities
 CANDIDATES = 24  # each audience's first items, which are candidates for every user
 
-LISTED_AUDIENCES = (*KNOWN_USERS, STRANGER)
-
-
-class HotList(NamedTuple):
-    """Best first."""
-
-    items: Array
-    priors: Array  # with their boosts
+_LISTED = slice(STRANGER + 1)  # every audience but `lfm`, which is last
 
 
 class Hot(NamedTuple):
     normalisers: Array  # [audience] the log of the sum of all items' exponentiated scores
     candidates: Array  # rows
-    lists: dict[int, HotList]  # by audience
+    items: Array  # [audience, rank] the hot lists
+    priors: Array  # [audience, rank] with the items' boosts
 
 
 class HotItems:
@@ -64,20 +58,18 @@ class HotItems:
         scores = priors.unnormalised(state, weights, item_rows)
         normalisers = self._normalisers(state, weights, rows, item_rows, scores)
 
-        is_leader, is_candidate, lists = log_boosts > np.inf, log_boosts > np.inf, {}
-        for audience in LISTED_AUDIENCES:
-            own = np.where(scores[audience] > priors.NEVER, scores[audience] - normalisers[audience], priors.NEVER)
-            leaders = best_first(own, LEADERS)
+        has_users = scores[0] > priors.NEVER
+        own = np.where(has_users, scores[_LISTED] - normalisers[_LISTED, None], priors.NEVER)
+        leaders = _best_of_each(own, min(LEADERS, has_users.sum()))
+        candidates = np.unique(item_rows[leaders[KNOWN_USERS, :CANDIDATES]])
+        is_leader = np.zeros(len(items), bool)
+        is_leader[leaders] = True
+        if log_boosts.any():
+            own = _boosted(own, log_boosts, has_users)
+            leaders = _best_of_each(own, min(LEADERS, (has_users | (log_boosts > 0)).sum()))
             is_leader[leaders] = True
-            is_candidate[leaders[:CANDIDATES]] |= audience != STRANGER
-            if log_boosts.any():
-                own = _boosted(own, log_boosts)
-                leaders = best_first(own, LEADERS)
-                is_leader[leaders] = True
-            best = leaders[:HOT_ITEMS][own[leaders[:HOT_ITEMS]] > priors.NEVER]
-            lists[audience] = HotList(items[best], own[best])
-        self._watched = [items[is_leader]]
-        return Hot(normalisers, np.sort(item_rows[is_candidate & (item_rows != NO_ROW)]), lists)
+        self._watched, best = [items[is_leader]], leaders[:, :HOT_ITEMS]
+        return Hot(normalisers, candidates, items[best], np.take_along_axis(own, best, axis=1))
 
     def _contenders(self, rows: Rows) -> Array:
         """In order, the items to score now."""
@@ -96,7 +88,7 @@ class HotItems:
     def _normalisers(self, state: State, weights: Array, rows: Rows, scored_rows: Array, scores: Array) -> Array:
         """Exact over the scored rows, and estimated from evenly spaced rows for the rest."""
         peak = scores.max(axis=1, initial=priors.NEVER)[:, None]
-        total = (np.exp(scores - peak) * (scores > priors.NEVER)).sum(axis=1)
+        total = np.exp(scores - peak) @ (scores[0] > priors.NEVER).astype(np.float32)
         if np.count_nonzero(scored_rows) < len(rows):
             spacing = rows.end // TAIL_SAMPLE + 1
             sampled = np.arange(0, rows.end, spacing, dtype=np.int32)
@@ -110,8 +102,19 @@ class HotItems:
             self._log_boosts = grown(self._log_boosts, numbers * 5 // 4)
 
 
-def _boosted(own: Array, log_boosts: Array) -> Array:
+def _boosted(own: Array, log_boosts: Array, has_users: Array) -> Array:
     """A promoted item that has no users starts from the prior of the least popular one."""
-    least = own[own > priors.NEVER].min(initial=0)
+    least = own.min(axis=1, initial=0, where=has_users)[:, None]
     boosted: Array = np.where(log_boosts > 0, np.maximum(own, least), own) + log_boosts
     return boosted
+
+
+def _best_of_each(scores: Array, n: int) -> Array:
+    """For each row of float32 scores, the indexes of its `n` highest, best first. A tie goes to the lower index."""
+    # The bits of a positive float sort as the float does, so a score and its index can be sorted as one integer.
+    distances = scores.max(initial=0) - scores
+    keys = distances.view(np.int32).astype(np.int64) << 32 | np.arange(scores.shape[1])
+    if n < scores.shape[1]:
+        keys = np.partition(keys, n)[:, :n]
+    best: Array = np.sort(keys) & 0xFFFFFFFF
+    return best

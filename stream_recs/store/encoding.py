@@ -41,14 +41,16 @@ def id_and_title(packed_metadata: bytes) -> tuple[str, str | None]:
     return fields["item"], fields.get("title")
 
 
-def hot_list(items: Array, priors: Array) -> bytes:
-    return _entries(items, list_format.HOT_FIELDS, prior=_log_score(priors)).tobytes()
+def hot_lists(items: Array, priors: Array) -> list[bytes]:
+    """One for each row."""
+    entries = _entries(items.ravel(), list_format.HOT_FIELDS, prior=_log_score(priors.ravel()))
+    return split(entries, np.full(len(items), items.shape[1]))
 
 
-def read_hot_list(packed: bytes) -> tuple[Array, Array]:
-    """Its items' codes as integers, and their priors."""
-    entries = np.frombuffer(packed, [("code", "<u4"), ("high", "u1"), ("low", "u1")])
-    return entries["code"], (entries["high"] * 128.0 + entries["low"] - LOG_ZERO) / PER_NAT
+def read_hot_lists(packed: Sequence[bytes]) -> tuple[Array, Array]:
+    """[list, rank] The items' codes as integers, and their priors. The lists must be of one length."""
+    entries = np.frombuffer(b"".join(packed), [("code", "<u4"), ("high", "u1"), ("low", "u1")]).reshape(len(packed), -1)
+    return entries["code"].astype(np.int64), (entries["high"] * 128.0 + entries["low"] - LOG_ZERO) / PER_NAT
 
 
 def vector_digits(vectors: Array) -> Array:

@@ -38,8 +38,12 @@ class Split(NamedTuple):
 
 
 def read(store: Store, users: Sequence[str]) -> Profiles:
-    keys, older = store.keys, {}
-    whole = {user: value or b"" for user, value in zip(users, store.fields(keys.profiles, users), strict=True)}
+    return completed(store, dict(zip(users, store.fields(store.keys.profiles, users), strict=True)))
+
+
+def completed(store: Store, found: Mapping[str, bytes | None]) -> Profiles:
+    """The profiles of the users for whom these values were found under the usual key."""
+    keys, whole, older = store.keys, {user: value or b"" for user, value in found.items()}, {}
     split = [user for user, value in whole.items() if value[:4] == MARKER]
     for first in range(0, len(split), SPLIT_AT_ONCE):
         some = split[first : first + SPLIT_AT_ONCE]

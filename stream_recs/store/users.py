@@ -40,24 +40,26 @@ def read(
     store: Store, users: Sequence[str], leaving: Collection[str], idle_since: float, idle_limit: int
 ) -> StoredUsers:
     """`leaving` are those of the users who are merged or forgotten, and so take their guests with them."""
-    keys = store.keys
-    pipeline = store.redis.pipeline(transaction=False).hlen(keys.accounts).hlen(keys.forgotten).smembers(keys.ancestors)
+    keys, pipeline = store.keys, store.redis.pipeline(transaction=False)
+    pipeline.hmget(keys.profiles, users or [""]).hlen(keys.accounts).hlen(keys.forgotten)  # no user has the id ""
     if idle_since > 0:
         pipeline.zrangebyscore(keys.visitors, "-inf", idle_since, 0, idle_limit, withscores=True)
-    any_accounts, any_forgotten, ancestors, *due = pipeline.execute()
-    idle = {user.decode(): stamp for found in due for user, stamp in found}
+    values, any_accounts, any_forgotten, *due = pipeline.execute()
+    found = dict(zip(users, values, strict=False))
+    idle = {user.decode(): stamp for page in due for user, stamp in page}
 
     accounts, guests = {}, {}
     if any_accounts:
         accounts, guests = _accounts_of(store, users), _guests_of(store, leaving)
-        users = list({*users, *accounts.values()})
+        unread = list(set(accounts.values()) - found.keys())
+        found |= zip(unread, store.fields(keys.profiles, unread), strict=True)
         accounts |= {guest: account for account, own in guests.items() for guest in own}
         accounts |= _accounts_of(store, list(idle))
     forgotten_at = {}
     if any_forgotten:
-        named = [*users, *(guest for own in guests.values() for guest in own)]
-        forgotten_at = tombstones.read(store, named, {store.settings.namespace, *map(bytes.decode, ancestors)})
-    return StoredUsers(profiles.read(store, users), accounts, guests, forgotten_at, idle)
+        named, namespace = [*found, *(guest for own in guests.values() for guest in own)], store.settings.namespace
+        forgotten_at = tombstones.read(store, named, {namespace, *tombstones.ancestors(store, namespace)})
+    return StoredUsers(profiles.completed(store, found), accounts, guests, forgotten_at, idle)
 
 
 def _accounts_of(store: Store, guests: Sequence[str]) -> dict[str, str]:

@@ -5,6 +5,7 @@ import pytest
 
 from stream_recs import Recommender
 from stream_recs.models import priors
+from stream_recs.models.audiences import STRANGER
 from stream_recs.models.hot_items import HotItems
 from tests.core.scenes import HOUR, click, crowd, ids, listing
 
@@ -35,11 +36,10 @@ def test_a_click_scores_few_items_and_finds_what_scoring_all_would(large, monkey
     with large.engine.replica() as replica:
         models = replica.models
         found, exact = models.hot(), HotItems().update(models.state, models.blend.weights, models.rows)
-        trending = [replica.registry.names[item] for item in exact.lists[4].items[:20]]
-    for audience, hot in exact.lists.items():
-        assert found.lists[audience].items[:50].tolist() == hot.items[:50].tolist()
-        assert len(np.intersect1d(found.lists[audience].items, hot.items)) >= 215
-        assert found.lists[audience].priors[:50] == pytest.approx(hot.priors[:50], abs=0.1)
+        trending = [replica.registry.names[item] for item in exact.items[STRANGER, :20]]
+    assert found.items[:, :50].tolist() == exact.items[:, :50].tolist()
+    assert found.priors[:, :50] == pytest.approx(exact.priors[:, :50], abs=0.1)
+    assert min(map(len, map(np.intersect1d, found.items, exact.items))) >= 215
     assert ids(large.trending(20)) == trending
 
 
