@@ -13,7 +13,7 @@ from stream_recs.store.transaction import Transaction
 # Every interaction moves every prior a little, so a hot list is written again only once this share of its probability
 # has moved. The strangers' list is shown as it is, as trending: it is also written whenever it has other items, or its
 # first ones are in another order.
-MAX_DRIFT = 0.01
+MAX_DRIFT = 0.02
 EXACT_TRENDING = 20
 
 _FAMILIES = msgspec.json.encode(signals.families())
