@@ -19,6 +19,7 @@ from stream_recs.models.state import State
 HISTORY = 40  # distinct liked items, among the user's last
 LOOK_BACK = 120  # interactions
 EXTRA_CANDIDATES = 512  # room for those that the history does not lead to
+PREFETCH_FROM = 20_000  # rows, past which the models no longer fit in the processor's cache
 MAX_CANDIDATES = HISTORY * (MAX_NEIGHBOURS + PEARSON_NEIGHBOURS + 1) + EXTRA_CANDIDATES
 
 
@@ -130,11 +131,14 @@ def add(scratch: Scratch, row: int, size: int) -> tuple[int, int]:
 def add_neighbours(scratch: Scratch, state: State, sequence: Array, history: Array, size: int) -> int:
     """Add the history and its neighbours to the `size` candidates, with their sums. Returns their new number."""
     _weigh_history(scratch, state, sequence, history)
+    is_large = len(state.factors.vectors) >= PREFETCH_FROM
     for k in range(len(history)):
         weights, table = term_weights(scratch, k), table_of(state.co_occurrence, history[k])
         _, size = add(scratch, history[k], size)
         for b in range(len(table)):
             bucket = table[b]
+            if is_large:
+                _prefetch_rows(state, bucket)
             for s in range(slots_in_use(bucket)):
                 place, size = add(scratch, bucket["row"][s], size)
                 sums = scratch.neighbour_sums[np.uint32(place)]
@@ -145,6 +149,15 @@ def add_neighbours(scratch: Scratch, state: State, sequence: Array, history: Arr
                 sums = scratch.neighbour_sums[np.uint32(place)]
                 simd.store(sums, 0, simd.load_8(sums, 0) + pearson_terms(weights, neighbour))
     return size
+
+
+@part
+def _prefetch_rows(state: State, bucket: Any) -> None:
+    """Begin to load what the signals will need of these neighbours."""
+    for row in bucket["row"]:
+        simd.prefetch(state.factors.vectors, row)
+        simd.prefetch(state.popularity.counts, row)
+        simd.prefetch(state.popularity.users, row)
 
 
 @part

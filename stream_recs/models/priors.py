@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_recs.models import signals
-from stream_recs.models.arrays import Array
+from stream_recs.models.arrays import Array, aligned_zeros
 from stream_recs.models.audiences import AUDIENCES
 from stream_recs.models.blend import FIRST_PRIOR, add_scores
 from stream_recs.models.kernel import F32, kernel, part
@@ -18,6 +18,9 @@ NEVER = -1e4  # the prior of an item that has no users, and so must not be chose
 CHUNK = 256  # rows whose features fit in the processor's first cache
 
 _AUDIENCE_COUNT, _SIGNAL_COUNT = len(AUDIENCES), len(signals.PRIOR)
+
+# An item's prior for each audience, and the version of the scoring that they come from.
+CACHED = np.dtype([("version", "<i8"), ("priors", "<f4", _AUDIENCE_COUNT)])
 
 
 class Scoring(NamedTuple):
@@ -29,8 +32,7 @@ class Scoring(NamedTuple):
 
 
 class PriorCache(NamedTuple):
-    priors: Array  # [row, audience]
-    versions: Array  # [row] of the scoring that its priors come from
+    cached: Array  # [row] CACHED
     missing: Array  # [candidate]
     features: Array  # [prior signal, CHUNK]
     scores: Array  # [audience, CHUNK]
@@ -38,8 +40,7 @@ class PriorCache(NamedTuple):
 
 def cache(rows: int, candidates: int) -> PriorCache:
     return PriorCache(
-        priors=np.zeros((rows, _AUDIENCE_COUNT), F32),
-        versions=np.zeros(rows, np.int64),
+        cached=aligned_zeros((rows,), CACHED),
         missing=np.zeros(candidates, np.int32),
         features=np.zeros((_SIGNAL_COUNT, CHUNK), F32),
         scores=np.zeros((_AUDIENCE_COUNT, CHUNK), F32),
@@ -61,14 +62,15 @@ def fill_cache(cache: PriorCache, state: State, scoring: Scoring, rows: Array) -
     count = 0
     for row in rows:
         cache.missing[np.uint32(count)] = row
-        count += cache.versions[np.uint32(row)] != scoring.version
+        count += cache.cached[np.uint32(row)]["version"] != scoring.version
     for first in range(0, count, CHUNK):
         chunk = cache.missing[first : min(first + CHUNK, count)]
         _score_chunk(state, scoring.weights, chunk, cache.features, cache.scores, 0)
         for c in range(len(chunk)):
-            cache.versions[chunk[c]] = scoring.version
+            cached = cache.cached[chunk[c]]
+            cached["version"] = scoring.version
             for audience in range(_AUDIENCE_COUNT):
-                cache.priors[chunk[c], audience] = cache.scores[audience, c] - scoring.normalisers[audience]
+                cached["priors"][audience] = cache.scores[audience, c] - scoring.normalisers[audience]
 
 
 @part

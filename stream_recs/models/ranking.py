@@ -90,17 +90,17 @@ def rank_users(
 @part
 def _score(rows: Array, hot_count: int, audience: int, weights: Array, scratch: Scratch) -> None:
     """Bonuses are measured from the hot items' mean bonus, so a lookup can give 0 to an item that is not cached."""
-    bonuses, prior = scratch.bonuses[: len(rows)], scratch.priors.priors
+    bonuses, cached = scratch.bonuses[: len(rows)], scratch.priors.cached
     bonuses[:] = 0
     add_scores(bonuses, scratch.features, weights)
     mean, total = F32(0), F32(1e-30)
     for c in range(hot_count):
-        probability = np.exp(prior[rows[c], audience]) * F32(not scratch.candidates.seen[rows[c]])
+        probability = np.exp(cached[rows[c]]["priors"][audience]) * F32(not scratch.candidates.seen[rows[c]])
         mean, total = mean + probability * bonuses[c], total + probability
     mean /= total
     for c in range(len(rows)):
         bonuses[c] -= mean
-        scratch.scores[c] = bonuses[c] + prior[np.uint32(rows[c]), audience]
+        scratch.scores[c] = bonuses[c] + cached[np.uint32(rows[c])]["priors"][audience]
 
 
 @part

@@ -1,7 +1,7 @@
 """Short vectors for kernels: 8 or 16 numbers that the processor treats as one.
 
 Numba vectorises long loops by itself, but not those over an item's factors or a bucket's slots, which are too short.
-With these, training takes about half the time. LLVM maps them to whatever instructions the processor has.
+With these, training takes about a quarter less time. LLVM maps them to whatever instructions the processor has.
 
 `load_16(array, start)` gives a vector and `store(array, start, vector)` writes one back. The array must be contiguous,
 with one axis. Vectors of floats can be added and multiplied, with each other or with a number.
@@ -101,6 +101,21 @@ def _find(_: Any, vector: Any, number: Any) -> Any:
     return types.intp(vector, number), generate
 
 
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Begin to load `array[index]` into the processor's cache, without waiting for it."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        own = context.make_array(array)(context, builder, arguments[0])
+        offset = builder.mul(context.cast(builder, arguments[1], index, types.intp), builder.extract_value(own.strides, 0))
+        address = builder.gep(builder.bitcast(own.data, cgutils.voidptr_t), [offset])
+        to_read, into_second_cache, as_data = map(cgutils.int32_t, (0, 2, 1))
+        prefetch = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, prefetch, "llvm.prefetch.p0")
+        builder.call(function, [address, to_read, into_second_cache, as_data])
+
+    return types.void(array, index), generate
+
+
 def _lowest_bit(_: Any, word: Any) -> Any:
     """The position of the lowest bit that is set in a 64-bit word."""
     return types.int64(word), lambda _context, builder, _, arguments: builder.cttz(arguments[0], cgutils.false_bit)
@@ -121,6 +136,7 @@ def _define_operator(function: Any, instruction: str) -> None:
 
 
 load_8, load_16 = _loader(8), _loader(16)
-store, total, least, find, lowest_bit = map(intrinsic, (_store, _total, _least, _find, _lowest_bit))
+store, total, least, find = map(intrinsic, (_store, _total, _least, _find))
+prefetch, lowest_bit = intrinsic(_prefetch), intrinsic(_lowest_bit)
 _define_operator(operator.add, "fadd")
 _define_operator(operator.mul, "fmul")
