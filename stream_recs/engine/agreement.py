@@ -24,7 +24,7 @@ class Agreement:
         self._published_at = self._reloaded_at = -math.inf
 
     def check(self, head: Head) -> None:
-        """Call it with a replica that is trained up to `head`. It leaves one that is."""
+        """Call it with the replica trained up to `head`. If it is reloaded, it is trained up to there again."""
         theirs = Fingerprint(*json.loads(head.fingerprint)) if head.fingerprint else None
         differs = theirs is not None and self._differs(theirs)
         if differs and time.monotonic() > self._reloaded_at + RELOAD_AT_MOST_EVERY:

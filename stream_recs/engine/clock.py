@@ -12,7 +12,7 @@ TICK = 1 / 100  # of the retention period: expiry is no more exact than this
 
 class Clock(NamedTuple):
     now: float  # the time of the latest interaction
-    age: float  # the seconds that it has run, by which stored data expires
+    age: float  # seconds since the first interaction, with long gaps capped; stored data expires by it
 
     def after(self, times: Array, retention: float) -> "Clock":
         """The clock after interactions at these times, which are in order.

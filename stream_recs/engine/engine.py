@@ -1,4 +1,4 @@
-"""The one way in. Kafka, HTTP, files and evaluation all hand batches to `commit`, and then call `refresh`."""
+"""Kafka, HTTP, files and evaluation all write here: they hand batches to `commit`, and then call `refresh`."""
 
 import logging
 import threading
@@ -22,7 +22,7 @@ from stream_recs.store.migrations import upgrading
 from stream_recs.store.transaction import Transaction
 
 COMMIT_BYTES = 1 << 20  # no transaction may hold Redis for long, so each is kept to about this much
-TRAIN_ON_A_THREAD_FROM = 200  # events in a batch; the models learn fewer when they are next needed
+TRAIN_ON_A_THREAD_FROM = 200  # events in a batch; a smaller one is learned when the models are next needed
 MAX_STALE_BYTES = 32 << 20  # of the profiles whose lists a bulk load puts off
 CHECK_LOOKUPS_EVERY = 1.0
 

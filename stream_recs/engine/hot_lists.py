@@ -1,4 +1,4 @@
-"""What all users' lookups share: each audience's hot list, the clock, and the blend's report of itself."""
+"""What all users' lookups share: each audience's hot list, the clock, and the blend's weights and metrics."""
 
 import msgspec
 import numpy as np

@@ -10,7 +10,7 @@ NEIGHBOURS = 50
 
 
 class NeighbourLists:
-    """Those of some items. Several threads may each make one at once."""
+    """The neighbour lists and index scores of some items. Several threads may each make an instance at once."""
 
     def __init__(self, basis: Basis, items: Array) -> None:
         session, replica = basis

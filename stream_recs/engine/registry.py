@@ -14,7 +14,7 @@ from stream_recs.store.catalogue import Metadata
 from stream_recs.store.journal import ITEM_CHANGE, JournalEntry
 
 ID_WINDOW = 1_000_000  # event ids that are remembered
-DELETIONS_WINDOW = 100_000  # deleted items that are
+DELETIONS_WINDOW = 100_000  # deleted items that are remembered
 
 # `active_at` is the stream's age at the item's last interaction. It `can_expire` once that is too long ago.
 STATUS = np.dtype([("users", "<i4"), ("active_at", "<f8"), ("can_expire", "?"), ("is_lasting", "?")])

@@ -1,7 +1,7 @@
 """When to rank again the lists of users who are away.
 
 Lookups mix a cached list with today's popularity, but only ranking shows how today's items suit its user. So a list is
-renewed each time its user's absence has doubled, the briefest absences first. Each visit pays for so many renewals,
+renewed each time its user's absence has doubled, the briefest absences first. Each visit allows `PER_VISIT` renewals,
 which keeps their cost in step with the traffic.
 While a namespace is young each event can change much, so lists are also renewed as its events grow in number.
 A writer remembers only the users whom it has ranked since it started: losing this costs a little quality and no more.
@@ -18,7 +18,7 @@ FIRST_AFTER = 3600.0  # seconds
 LEVELS = 9  # of absence, each twice as long as the last
 MAX_USERS = 250_000
 YOUNG, GROWTH = 20_000, 1.05  # events
-PER_VISIT, MAX_ALLOWANCE = LEVELS + 1, 500  # renewals that a visit pays for, and the most that can be saved up
+PER_VISIT, MAX_ALLOWANCE = LEVELS + 1, 500  # renewals that each visit allows, and the most that can accumulate
 
 
 class Renewals:

@@ -27,7 +27,7 @@ class StaleLists:
         self._basis: Basis | None = None  # that the profiles were read on
         self._foreign_commits = 0  # the replica's count when the first of the profiles was read
         self._renewals = Renewals()
-        self._is_starting = True  # then the writer that died may well be this one
+        self._is_starting = True  # then any note is taken over at once, since it may be from its own last run
         self._looked_for_notes_at = 0.0
 
     def add(self, changed: Profiles, split: Collection[str], notes: Iterable[str], are_current: bool = True) -> None:

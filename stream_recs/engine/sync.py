@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class Sync:
-    """Use it within its writer's `persist`."""
+    """Its methods need a session, so call them within `Writer.persist`."""
 
     def __init__(self, store: Store) -> None:
         self.store, self.writer = store, Writer(store)
@@ -63,7 +63,7 @@ class Sync:
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
-        """One for writing what was made from the replica. It raises `TryAgain` if Redis has lost that history."""
+        """A transaction for data derived from the replica. It raises `TryAgain` if Redis has lost that history."""
         with self.writer.turn() as transaction:
             self.begin(transaction)
             yield transaction

@@ -101,7 +101,7 @@ class PendingUsers:
 
 
 def _are_visitors(interactions: Array, starts: Array) -> Array:
-    """Which profiles hold something, and nothing that is lasting."""
+    """Which profiles can expire: those that are not empty, and have no rating, purchase or dislike."""
     are_visitors: Array = (np.diff(starts_of(lasting(interactions))[starts]) == 0) & (np.diff(starts) > 0)
     return are_visitors
 

@@ -1,4 +1,4 @@
-"""Compiles the kernels, or loads them from numba's cache, by running them on a toy."""
+"""Compiles the kernels, or loads them from numba's cache, by running them on two ratings."""
 
 import numpy as np
 

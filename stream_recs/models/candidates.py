@@ -2,7 +2,9 @@
 
 On the way it adds up, for each candidate j, several neighbour sums over the history h₀, h₁, … (latest first):
 
-    sum(j) = Σₖ decayᵏ · interest(hₖ) · discount(hₖ) · what hₖ's neighbours hold for j
+    sum(j) = Σₖ decayᵏ · interest(hₖ) · discount(hₖ) · x(hₖ, j)
+
+x is a co-occurrence count or a Pearson correlation.
 """
 
 from typing import Any, NamedTuple

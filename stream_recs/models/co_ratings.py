@@ -107,7 +107,7 @@ def moments(n: Any, x: Any, y: Any, xx: Any, yy: Any, xy: Any) -> tuple[Any, Any
 
 
 def are_possible(n: Any, vx: Any, vy: Any, covariance: Any) -> Any:
-    """Past the cap, a withdrawal can reach a pair that was dropped and begun anew, and leave sums no ratings have."""
+    """Whether real ratings could give these sums. A withdrawal from a pair that the cap once dropped may not."""
     are_consistent = (vx >= 0) & (vy >= 0) & (covariance * covariance <= vx * vy * (1 + 1e-9))
     return are_consistent & ((n > 1) | (n == 1) & (vx + vy == 0))
 

@@ -181,7 +181,7 @@ class Ensemble:
         return found, lengths
 
     def index_scores(self, items: Array, age: float) -> Array:
-        """Positive numbers that order items by a decayed count and stay comparable with later ones; 0 without users."""
+        """log₂(decayed count) + age / half-life, made positive, so old and new scores compare. 0 without users."""
         counts, rows = self.state.popularity, self.rows.of[items]
         decayed = counts.counts[rows, INDEX_HALF_LIFE] / counts.unit[INDEX_HALF_LIFE]
         scores: Array = np.log2(decayed + 1e-6) + 21 + age / popularity.SECONDS[INDEX_HALF_LIFE]

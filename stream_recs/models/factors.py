@@ -2,7 +2,7 @@
 
 A user's vector is a decayed sum of their recent items' vectors, so a new user needs no training.
 Clicks give only positives. Negatives are sampled on the fly from popular items that the user has not interacted with:
-ignoring an obscure item says nothing, and ignoring a famous one does.
+ignoring an obscure item says nothing, and ignoring a popular one does.
 """
 
 from typing import Annotated, Any, NamedTuple

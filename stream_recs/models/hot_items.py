@@ -32,7 +32,7 @@ class Hot(NamedTuple):
 
 
 class HotItems:
-    """Items are given by number, since a boosted one may have no row. None of this is saved: a new one scores all."""
+    """Items are given by number, since a boosted one may have no row. It is not saved: its first update scores all."""
 
     def __init__(self) -> None:
         self._log_boosts = np.zeros(0, np.float32)  # [number]

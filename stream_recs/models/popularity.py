@@ -1,7 +1,7 @@
 """Each item's number of users, and its interactions counted under exponential decay at several half-lives.
 
-Decay runs forward, so that time can pass without touching every item: an interaction at time t adds
-`weight * unit`, where `unit = 2 ** (t / half-life)`, and an item's decayed count is what it holds over today's `unit`.
+Decay runs forward, so that time can pass without updating every item: an interaction at time t adds
+`weight * unit`, where `unit = 2 ** (t / half-life)`, and an item's decayed count is its sum divided by today's `unit`.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -17,7 +17,7 @@ MINUTE, HOUR, DAY = 60.0, 3600.0, 86_400.0
 class HalfLife(NamedTuple):
     name: str
     seconds: float
-    first_of_visit: bool = False  # count only what opens a visit: what draws people in differs from what follows
+    first_of_visit: bool = False  # count only what opens a visit: people arrive at other items than they go on to
 
 
 HALF_LIVES = (

@@ -25,7 +25,7 @@ class Scoring(NamedTuple):
 
     weights: Array  # [audience, signal]
     normalisers: Array  # [audience] what to subtract from a sum of prior signals to make it a log probability
-    version: int  # another number whenever the priors would come out differently
+    version: int  # changes whenever the priors do, which invalidates `PriorCache`
 
 
 class PriorCache(NamedTuple):

@@ -12,7 +12,7 @@ from stream_recs.models.kernel import F32, keep_best, kernel, part
 from stream_recs.models.priors import NEVER, PriorCache, Scoring
 from stream_recs.models.state import State
 
-SHORTEST_LIST, LONGEST_LIST = 16, 60  # a longer history earns a longer cached list
+SHORTEST_LIST, LONGEST_LIST = 16, 60  # a longer history gets a longer cached list
 REPEATS = 5  # items that the user has had are cached beside the new ones, for lookups that allow repeats
 MAX_PICKS = LONGEST_LIST + REPEATS
 

@@ -1,4 +1,4 @@
-"""The layout of the lists that encoding.py packs and Lua reads. Lua gets every constant here under the same name.
+"""The layout of the lists that encoding.py packs and Lua reads. Lua gets every integer here under the same name.
 
 Numbers are big-endian digits of 7 bits. An item is given by a 4-byte code, and only the first byte of a code has its
 top bit set, so Lua can find an item in any list with a plain text search.

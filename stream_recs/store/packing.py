@@ -12,7 +12,7 @@ NUMBERS = (int, float)
 
 
 def pack(command: Iterable[Any]) -> bytes:
-    """Numbers are spelled here, because hiredis 3.5 crashes if a Ctrl-C arrives while it spells one."""
+    """Numbers become text here, because hiredis 3.5 crashes if a Ctrl-C arrives while it converts one."""
     arguments: Any = tuple([repr(argument) if type(argument) in NUMBERS else argument for argument in command])
     packed: bytes = hiredis.pack_command(arguments)
     return packed

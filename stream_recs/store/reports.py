@@ -1,4 +1,4 @@
-"""What a namespace says of itself: its totals, its most popular items, and what the blend has learned."""
+"""Reads a namespace's totals, its most popular items, and what the blend has learned."""
 
 import json
 from typing import Any

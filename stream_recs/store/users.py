@@ -29,7 +29,7 @@ class UserChanges:
     splits: dict[str, Split]  # how the long ones among them are stored
     deleted: list[str]
     links: dict[str, tuple[str | None, str | None]]  # each guest whose account changes: the old one, and the new
-    stamp: float  # a stream's age. Those who were last stamped a retention period ago expire
+    stamp: float  # the stream's age, to record as last activity. A user expires a retention period after it
     stamped: list[str]
     unstamped: list[str]
     forgotten_at: dict[str, float]

@@ -20,7 +20,7 @@ POPULARITY_HELPS = Constraint("popularity counts for an item", tuple(range(len(a
 RANKS_RARE_ITEMS = Constraint("trending ranks rare items by their counts", (audiences.STRANGER,), minimum=0.1)
 RANKS_HITS = Constraint("trending ranks hits by their counts", (audiences.STRANGER,), minimum=0)
 
-# Until the stream says otherwise, a returning user finds stale what no one has wanted for days.
+# At first, returning users' lists favour the items that have been popular in the last few days.
 _RETURNING_STARTS = {"votes, 1 d": 0.8, "votes, 5 d": 0.4}
 
 

@@ -1,4 +1,4 @@
-"""What there is to say of a signal, beside how it is computed."""
+"""How a signal is declared: its name, family, initial weights and constraints."""
 
 from typing import NamedTuple
 
@@ -43,5 +43,5 @@ class Signal(NamedTuple):
     neighbour_sum: str | None = None  # the sum that it is made of, if any, by which `because` traces it to an item
 
 
-# Until the stream says otherwise, history counts most in the middle of a visit.
+# At first, history counts most in the middle of a visit.
 FROM_HISTORY = Start(visiting=0.3, returning=0.13)

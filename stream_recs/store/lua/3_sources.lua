@@ -118,7 +118,7 @@ local function tag_keys(request, tags)
   return keys
 end
 
--- Every item that the request's tags could admit: those with events by how they trend, then the rest.
+-- Every item that the request's tags could admit: those with events by recent popularity, then the rest.
 local function everything(request)
   local keys = request.tags and tag_keys(request, request.tags) or { request.namespace .. KEY.index }
   local fewest = math.huge

@@ -2,7 +2,7 @@
 
 local MAX_LIST_BYTES = 500 * PLAIN_ENTRY
 
--- What the rules allow of `source`, filled up from items tagged `like` one, and from what trends.
+-- What the rules allow of `source`, filled up from items that share a tag with the item `like`, then from trending.
 local function answer(request, source, anchor, rotation, like)
   local chosen = choose(request, source, request.wanted, {})
   if #chosen < request.wanted then
