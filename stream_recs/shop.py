@@ -48,7 +48,7 @@ class Product(NamedTuple):
     aisle: str
     price: str
     place: int  # among the aisle's goods
-    fame: float
+    popularity: float
     peak: float  # the season in which it is in fashion
     quality: float
 
@@ -67,14 +67,14 @@ class Shop:
     """
 
     def __init__(self, seed: int = 0) -> None:
-        self.seed, dice = seed, random.Random(seed)
+        self.seed, rng = seed, random.Random(seed)
         self.products: list[Product] = []
         for aisle, price in product(AISLES, RANGES):
             for line, (place, good) in product(RANGES[price], enumerate(AISLES[aisle].split(", "))):
-                looks = dice.lognormvariate(0, 1), dice.uniform(0, SEASONS), dice.gauss(3.5, 0.6)
+                looks = rng.lognormvariate(0, 1), rng.uniform(0, SEASONS), rng.gauss(3.5, 0.6)
                 item = f"sku-{len(self.products) + 1:03}"
                 self.products.append(Product(item, f"{line} {good}", aisle, price, place, *looks))
-        self._shelf = cache(self._stock_shelf)
+        self._on_offer = cache(self._weighted_products)
 
     def catalogue(self) -> list[Json]:
         return [{"kind": "item", "item": p.item, "title": p.title, "tags": [p.aisle, p.price]} for p in self.products]
@@ -85,7 +85,7 @@ class Shop:
         return islice(self._interleaved_visits(n, end - days * DAY, end), n)
 
     def _interleaved_visits(self, n: int, start: float, end: float) -> Iterator[Json]:
-        dice, visitors, numbers = random.Random(f"visits {self.seed}"), list[Visitor](), count()
+        rng, visitors, numbers = random.Random(f"visits {self.seed}"), list[Visitor](), count()
         due: list[tuple[float, int, Json]] = []
         made = 0
         while True:
@@ -93,50 +93,52 @@ class Shop:
             ts = start + progress * (end - start)
             while due and due[0][0] <= ts:
                 yield heapq.heappop(due)[2]
-            for event in self._visit(dice, _next_visitor(dice, visitors), int(progress * SEASONS)):
-                ts, made = min(ts + dice.uniform(3, 60), end), made + 1
+            for event in self._visit(rng, _next_visitor(rng, visitors), int(progress * SEASONS)):
+                ts, made = min(ts + rng.uniform(3, 60), end), made + 1
                 heapq.heappush(due, (ts, next(numbers), event | {"ts": math.floor(ts)}))
 
-    def _visit(self, dice: random.Random, visitor: Visitor, season: int) -> Iterator[Json]:
+    def _visit(self, rng: random.Random, visitor: Visitor, season: int) -> Iterator[Json]:
         last = None
-        while last is None or dice.random() < 0.78:
-            whim = dice.random()
-            price = visitor.price if dice.random() < 0.7 else None
+        while last is None or rng.random() < 0.78:
+            whim = rng.random()
+            price = visitor.price if rng.random() < 0.7 else None
             if whim < 0.12:
-                shelf = self._shelf(season, None, None, None)
+                on_offer = self._on_offer(season, None, None, None)
             elif last is None or whim < 0.25:
-                shelf = self._shelf(season, dice.choice(visitor.aisles), price, None)
+                on_offer = self._on_offer(season, rng.choice(visitor.aisles), price, None)
             else:
-                shelf = self._shelf(season, last.aisle, price, last.place + 1 if whim < 0.7 else None)
-            (last,) = dice.choices(shelf[0], cum_weights=shelf[1])
-            yield from _funnel(dice, visitor, last)
+                on_offer = self._on_offer(season, last.aisle, price, last.place + 1 if whim < 0.7 else None)
+            (last,) = rng.choices(on_offer[0], cum_weights=on_offer[1])
+            yield from _funnel(rng, visitor, last)
 
-    def _stock_shelf(
+    def _weighted_products(
         self, season: int, aisle: str | None, price: str | None, place: int | None
     ) -> tuple[list[Product], list[float]]:
         """The products that fit, and the running total of their appeal this season. None fits anything."""
         fitting = [p for p in self.products if aisle in (None, p.aisle) and price in (None, p.price)]
         fitting = [p for p in fitting if p.place == place] or fitting
-        return fitting, list(accumulate(p.fame * (1 + 8 * math.exp(-((season - p.peak) ** 2) / 4)) for p in fitting))
+        return fitting, list(
+            accumulate(p.popularity * (1 + 8 * math.exp(-((season - p.peak) ** 2) / 4)) for p in fitting)
+        )
 
 
-def _next_visitor(dice: random.Random, visitors: list[Visitor]) -> Visitor:
-    if visitors and dice.random() < RETURNING:
-        return dice.choice(visitors)
-    aisles = dice.sample(list(AISLES), dice.randint(1, 2))
-    visitors.append(Visitor(f"visitor-{len(visitors) + 1}", aisles, dice.choice(list(RANGES))))
+def _next_visitor(rng: random.Random, visitors: list[Visitor]) -> Visitor:
+    if visitors and rng.random() < RETURNING:
+        return rng.choice(visitors)
+    aisles = rng.sample(list(AISLES), rng.randint(1, 2))
+    visitors.append(Visitor(f"visitor-{len(visitors) + 1}", aisles, rng.choice(list(RANGES))))
     return visitors[-1]
 
 
-def _funnel(dice: random.Random, visitor: Visitor, looked_at: Product) -> Iterator[Json]:
+def _funnel(rng: random.Random, visitor: Visitor, looked_at: Product) -> Iterator[Json]:
     event = {"user": visitor.user, "item": looked_at.item}
     yield event | {"kind": "view"}
     for kind, chance in FUNNEL:
-        if dice.random() > chance:
+        if rng.random() > chance:
             return
         if kind == "rating":
             fit = 0.5 * (looked_at.aisle in visitor.aisles) + 0.5 * (looked_at.price == visitor.price) - 0.5
-            yield event | {"kind": kind, "rating": min(max(round(dice.gauss(looked_at.quality + fit, 0.6)), 1), 5)}
+            yield event | {"kind": kind, "rating": min(max(round(rng.gauss(looked_at.quality + fit, 0.6)), 1), 5)}
         else:
             yield event | {"kind": kind}
 

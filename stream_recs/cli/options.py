@@ -16,7 +16,7 @@ HELP = {
     "kafka": "Kafka's bootstrap servers, as host:port,host:port.",
     "rating_min": "The lowest rating.  [default: 0]",
     "rating_max": "The highest rating.  [default: 5]",
-    "shrink": "How strongly thin evidence is damped; 0 for none.  [default: 10]",
+    "shrink": "How strongly similarities with few shared ratings are damped; 0 for none.  [default: 10]",
     "partitions": "Partitions of each topic that has to be created.  [default: 6]",
     "metrics_port": "Serve Prometheus metrics on this port.",
     "host": "The address to listen on.  [default: 127.0.0.1]",

@@ -85,8 +85,8 @@ class PendingItems:
     def expire(self, idle: Array, limit: int) -> None:
         """Of these idle items, take up to `limit` that this commit has left alone. Catalogued ones are not removed."""
         registry = self._registry
-        touched = np.concatenate([*(changes["item"] for changes in self._changes), [*self.catalogued, *self.idle]])
-        expired = np.setdiff1d(idle, touched)[:limit].tolist()
+        changed = np.concatenate([*(changes["item"] for changes in self._changes), [*self.catalogued, *self.idle]])
+        expired = np.setdiff1d(idle, changed)[:limit].tolist()
         self.idle += expired
         self.removed += [Item(k, registry.names[k] or "", None) for k in expired if k not in registry.metadata]
 

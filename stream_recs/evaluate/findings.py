@@ -9,7 +9,7 @@ from stream_recs.evaluate.protocol import Plan, Request
 from stream_recs.evaluate.replay import DAILY, Answers
 
 MAX_PERIODS, PERIOD_REQUESTS = 10, 50
-RIVALS = {"trending": "showing everyone what is trending", DAILY: "the same list refreshed only daily"}
+BASELINES = {"trending": "showing everyone what is trending", DAILY: "the same list refreshed only daily"}
 
 
 class Period(msgspec.Struct):
@@ -43,7 +43,7 @@ class Findings(msgspec.Struct):
     requests: int
     coverage_lists: int  # coverage grows with the number of lists, so it is taken on the requests that all answered
     models: dict[str, Quality]  # best first
-    verdicts: dict[str, str]  # on the blend, against each rival
+    verdicts: dict[str, str]  # on the blend, against each baseline
     weights: dict[str, Weights]  # by audience
 
 
@@ -64,7 +64,7 @@ def findings_of(files: list[str], plan: Plan, answers: Answers) -> Findings:
         )
 
     models = dict(sorted(((model, quality(model)) for model in lists), key=lambda pair: -pair[1].ndcg.value))
-    verdicts = {rival: _verdict(models["blend"], models[rival], name) for rival, name in RIVALS.items()}
+    verdicts = {baseline: _verdict(models["blend"], models[baseline], name) for baseline, name in BASELINES.items()}
     log = plan.events, plan.users, plan.items, plan.first, plan.last, plan.judged_from
     return Findings(files, *log, len(requests), len(common), models, verdicts, _weights(answers))
 
@@ -81,12 +81,12 @@ def _periods(requests: Sequence[Request], gains: Mapping[int, float]) -> list[Pe
     return [Period(requests[each[len(each) // 2]].ts, _mean(requests, {k: gains[k] for k in each})) for each in periods]
 
 
-def _verdict(blend: Quality, rival: Quality, name: str) -> str:
-    if not rival.behind_blend.is_clear():
+def _verdict(blend: Quality, baseline: Quality, name: str) -> str:
+    if not baseline.behind_blend.is_clear():
         return f"This log cannot tell the default list from {name}."
-    if not rival.ndcg.value:
+    if not baseline.ndcg.value:
         return f"The default list scores {blend.ndcg.value:.3f}, and {name} scores nothing."
-    return f"The default list scores {blend.ndcg.value / rival.ndcg.value:.2f} times as much as {name}."
+    return f"The default list scores {blend.ndcg.value / baseline.ndcg.value:.2f} times as much as {name}."
 
 
 def _weights(answers: Answers) -> dict[str, Weights]:

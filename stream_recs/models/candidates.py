@@ -140,7 +140,7 @@ def add_neighbours(scratch: Scratch, state: State, sequence: Array, history: Arr
         for b in range(len(table)):
             bucket = table[b]
             if is_large:
-                _prefetch_rows(state, bucket)
+                _prefetch_rows(scratch, state, bucket)
             for s in range(slots_in_use(bucket)):
                 place, size = add(scratch, bucket["row"][s], size)
                 sums = scratch.neighbour_sums[np.uint32(place)]
@@ -154,11 +154,13 @@ def add_neighbours(scratch: Scratch, state: State, sequence: Array, history: Arr
 
 
 @part
-def _prefetch_rows(state: State, bucket: Any) -> None:
+def _prefetch_rows(scratch: Scratch, state: State, bucket: Any) -> None:
     """Begin to load what the signals will need of these neighbours."""
     for row in bucket["row"]:
         simd.prefetch(state.factors.vectors, row)
         simd.prefetch(state.popularity.counts, row)
+        simd.prefetch(state.popularity.counts[row], state.popularity.counts.shape[1] - 1)
+        simd.prefetch(scratch.place, row)
         simd.prefetch(state.popularity.users, row)
 
 

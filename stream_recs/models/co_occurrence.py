@@ -77,6 +77,8 @@ def has_headroom(pairs: CoOccurrence) -> bool:
 @part
 def count(pairs: CoOccurrence, row: int, previous: Array) -> None:
     """Count one user who had `row` after the `previous` rows, which are latest first."""
+    for other in previous:  # their tables lie all over the pool
+        simd.prefetch(pairs.pool, _bucket_for(pairs, np.uint32(other), row) if pairs.buckets[other] else np.uint64(0))
     for k in range(len(previous)):
         _add(pairs, np.uint32(previous[k]), row, _CLOSENESS[k], F32(0))
     for k in range(len(previous)):

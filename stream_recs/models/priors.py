@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_recs.models import signals
+from stream_recs.models import signals, simd
 from stream_recs.models.arrays import Array, aligned_zeros
 from stream_recs.models.audiences import AUDIENCES
 from stream_recs.models.blend import FIRST_PRIOR, add_scores
@@ -60,6 +60,8 @@ def unnormalised(state: State, weights: Array, rows: Array) -> Array:
 def fill_cache(cache: PriorCache, state: State, scoring: Scoring, rows: Array) -> None:
     """Compute the priors of those of these rows that have none yet under this scoring."""
     count = 0
+    for row in rows:
+        simd.prefetch(cache.cached, row)
     for row in rows:
         cache.missing[np.uint32(count)] = row
         count += cache.cached[np.uint32(row)]["version"] != scoring.version

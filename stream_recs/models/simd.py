@@ -106,7 +106,9 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         own = context.make_array(array)(context, builder, arguments[0])
-        offset = builder.mul(context.cast(builder, arguments[1], index, types.intp), builder.extract_value(own.strides, 0))
+        offset = builder.mul(
+            context.cast(builder, arguments[1], index, types.intp), builder.extract_value(own.strides, 0)
+        )
         address = builder.gep(builder.bitcast(own.data, cgutils.voidptr_t), [offset])
         to_read, into_second_cache, as_data = map(cgutils.int32_t, (0, 2, 1))
         prefetch = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])

@@ -20,7 +20,7 @@ def _constants() -> dict[str, object]:
         name: value
         for module in (list_format, limits, flags)
         for name, value in vars(module).items()
-        if name.isupper() and isinstance(value, int)
+        if name.isupper() and isinstance(value, int | float)
     }
     keys = vars(layout.Keys("")).items()
     # By the length of the history, up to that from which it makes no difference: mid-visit, then returning.

@@ -99,7 +99,7 @@ def test_a_field_that_the_snapshot_lacks_starts_untrained(trained, arrays, name,
     assert_same(restored(trained, lacking), arrays)
 
 
-@pytest.mark.parametrize(("name", "field"), FIELDS)
-def test_a_field_too_many_is_dropped(trained, arrays, name, field):
-    other = recfunctions.append_fields(arrays[name], "dropped", arrays[name][field], usemask=False)
+@pytest.mark.parametrize("name", dict(FIELDS))
+def test_a_field_too_many_is_dropped(trained, arrays, name):
+    other = recfunctions.require_fields(arrays[name], [*arrays[name].dtype.descr, ("dropped", "<i8")])
     assert_same(restored(trained, arrays | {name: other}), arrays)
