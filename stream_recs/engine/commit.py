@@ -75,7 +75,7 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch) -> 
         item_users = item_totals["users"].take(rated_items, mode="clip") if len(item_totals) else rated_items
         co_ratings.append_to_log(transaction, rating_changes.terms)
         raters.write(transaction, rating_changes, list(pending.users.profiles), item_users)
-    _write_items(transaction, pending.items, item_totals)
+    _write_items(transaction, pending.items, item_totals, len(registry.numbers))
     journal.append(transaction, entry)
 
     commands = len(item_totals) * bool(leaving) + (len(rating_changes.owners) if rating_changes else 0)
@@ -132,12 +132,12 @@ def _write_dead_letters(
     dead_letters.add(transaction, kept)
 
 
-def _write_items(transaction: Transaction, items: PendingItems, totals: Array) -> None:
+def _write_items(transaction: Transaction, items: PendingItems, totals: Array, item_count: int) -> None:
     if items.idle:  # first, since an item may be deleted and then come back under the same name
         lists.remove_neighbours(transaction, items.idle)
         catalogue.remove(transaction, items.removed)
         deleted = [item.number for item in items.removed if item.name in items.deleted_at]  # idle ones have no ratings
-        co_ratings.write_rows(transaction, dict.fromkeys(deleted, b""))
+        co_ratings.remove_rows(transaction, deleted, item_count)
         raters.remove(transaction, deleted)
     if items.added:
         catalogue.add(transaction, items.added)

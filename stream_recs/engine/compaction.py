@@ -72,7 +72,7 @@ class Compaction:
         head, names = transaction.head, self._sync.replica.registry.names
         rows = zip(step.items.tolist(), step.rows, strict=True)
         co_ratings.write_rows(transaction, {item: row for item, row in rows if names[item] is not None})
-        head.co_rated += step.added_pairs
+        head.co_rated = max(head.co_rated + step.added_pairs, 0)
         head.compacting, head.compacted_below = self._records, int(step.items[-1]) + 1
         if step.items[-1] == self._items[-1]:
             co_ratings.trim_log(transaction, self._records, self._log.terms)
@@ -96,7 +96,10 @@ class Compaction:
         rows = co_ratings.read_rows(session, items)
         unit = co_ratings.common_unit(rows, self._unit)
         old, chosen = co_ratings.unpack(items, rows, unit), self._log.terms_of(items)
-        new = compacted(items, old, self._terms_in(unit), chosen, replica.registry.exists, sums.MAX_CO_RATED)
+        exists = replica.registry.exists
+        if max(self._items[-1], (old[sums.KEY] & sums.OTHER).max(initial=0)) >= len(exists):
+            raise TryAgain  # another writer has got ahead, and the kernel must not meet items that are unknown here
+        new = compacted(items, old, self._terms_in(unit), chosen, exists, sums.MAX_CO_RATED)
         return Step(
             items, co_ratings.pack(new.table, new.starts, unit), int(new.starts[-1]) - old.shape[1], new.pearson
         )

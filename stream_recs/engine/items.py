@@ -50,8 +50,9 @@ class PendingItems:
     def any_deleted(self) -> bool:
         return bool(self.deleted_at or self._registry.deleted_at)
 
-    def predates_deletion(self, name: str, ts: float) -> bool:
-        return ts < self.deleted_at.get(name, self._registry.deleted_at.get(name, 0))
+    def deletion_time(self, name: str) -> float:
+        """When the item was last deleted, or -1."""
+        return self.deleted_at.get(name, self._registry.deleted_at.get(name, -1))
 
     def update(self, name: str, fields: Mapping[str, Any], ts: float) -> None:
         item, current = self._find(name)

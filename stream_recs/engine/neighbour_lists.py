@@ -21,7 +21,9 @@ class NeighbourLists:
             entries = encoding.plain_entries(found["item"], found["score"], found["support"])
             self._lists = encoding.split(entries, lengths)
         else:
-            nearest = (neighbourhood.of_item(session, item, metric).best(NEIGHBOURS) for item in items.tolist())
+            found_each = (neighbourhood.of_item(session, item, metric) for item in items.tolist())
+            exists = replica.registry.exists
+            nearest = (own.only(exists.take(own.keys, mode="clip")).best(NEIGHBOURS) for own in found_each)
             self._lists = [encoding.plain_entries(*neighbours).tobytes() for neighbours in nearest]
 
     def write(self, transaction: Transaction) -> None:

@@ -21,7 +21,10 @@ class Neighbours(NamedTuple):
     def best(self, n: int) -> "Neighbours":
         """The `n` most similar of those that are similar at all."""
         chosen = best_first(self.scores, n)
-        return Neighbours(*(column[chosen[self.scores[chosen] > 0]] for column in self))
+        return self.only(chosen[self.scores[chosen] > 0])
+
+    def only(self, chosen: Array) -> "Neighbours":
+        return Neighbours(*(column[chosen] for column in self))
 
 
 def of_item(store: Store, item: int, metric: str) -> Neighbours:

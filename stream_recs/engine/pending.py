@@ -61,7 +61,7 @@ class PendingCommit:
             too_late = [
                 place
                 for place, user, item, ts in zip(events.places, events.users, events.items, events.times, strict=True)
-                if users.predates_forgetting(user, ts) or items.predates_deletion(item, ts)
+                if users.predates_forgetting(user, ts) or ts < items.deletion_time(item)
             ]
             self.ignored += too_late
             events = events.without(too_late)
@@ -92,7 +92,7 @@ class PendingCommit:
     def take_profile(self, user: str) -> Array:
         """Empty a user's profile, and return what it held."""
         history, _ = self._profiles([user])
-        self.users.profiles[user] = b""
+        self.users.empty_profile(user)
         self.items.count_users(history["item"][in_effect(history)], -1, is_active=False, is_lasting=False)
         return history
 
@@ -128,10 +128,11 @@ def _forget(pending: PendingCommit, event: ForgetEvent, ts: float) -> bool:
 
 
 def _catalogue(pending: PendingCommit, event: ItemEvent, ts: float) -> bool:
-    if pending.items.predates_deletion(event.item, ts):
+    if ts < pending.items.deletion_time(event.item):
         return False
     if event.deleted:
-        return pending.items.delete(event.item, ts)
+        is_repeated = ts == pending.items.deletion_time(event.item) < pending.clock.now  # it must spare what came since
+        return not is_repeated and pending.items.delete(event.item, ts)
     pending.items.update(
         event.item, {name: getattr(event, name) for name in event.model_fields_set & METADATA_FIELDS}, ts
     )

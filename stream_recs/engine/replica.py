@@ -125,6 +125,8 @@ class Replica:
             models.set_users(items["item"], items["users"], commit)
         if entry.metadata or entry.removed:
             self._set_boosts(entry.metadata | dict.fromkeys(entry.removed, Metadata()), commit)
+        if entry.deleted_at:
+            models.mark_neighbours(np.array(entry.removed, np.int64), commit)
         if entry.idle:
             models.release(np.array(entry.idle))
         if entry.pearson:

@@ -27,6 +27,7 @@ class PendingUsers:
         self.forgotten: set[str] = set()  # by this commit
         self.expired: list[str] = []
         self._guests = {account: dict.fromkeys(guests) for account, guests in stored.guests.items()}
+        self._emptied: set[str] = set()  # nothing of their stored profiles may stay, whatever they do next
         self._erased_until: dict[str, float] = {}
 
     def account_of(self, user: str) -> str:
@@ -38,6 +39,10 @@ class PendingUsers:
     def read_profiles(self, users: Iterable[str]) -> Ragged:
         stored = self._stored.profiles.whole
         return encoding.joined([self.profiles.get(user, stored[user]) for user in users], INTERACTION)
+
+    def empty_profile(self, user: str) -> None:
+        self.profiles[user] = b""
+        self._emptied.add(user)
 
     def predates_forgetting(self, user: str, ts: float) -> bool:
         return ts < max(self.forgotten_at.get(user, 0), self.forgotten_at.get(self.account_of(user), 0))
@@ -82,11 +87,11 @@ class PendingUsers:
         was_visitor, is_visitor = _are_visitors(*before), _are_visitors(*after)
         is_fresh = was_visitor & (last_seen(*before) // tick == last_seen(*after) // tick)
         active_guests = [guest for guest in self.accounts if guest in stored.profiles.whole]
-        unlinked = [guest for guest, (_, new) in links.items() if not new and guest not in kept]
+        unlinked = [guest for guest, (_, new) in links.items() if not new]
         return UserChanges(
             profiles=kept,
             splits={
-                user: _split(own, older.get(user))
+                user: _split(own, None if user in self._emptied else older.get(user))
                 for user, own in kept.items()
                 if len(own) > SPLIT_FROM or user in older
             },

@@ -23,7 +23,7 @@ from stream_recs.models import (
     state,
     training,
 )
-from stream_recs.models.arrays import Array
+from stream_recs.models.arrays import Array, ranges
 from stream_recs.models.candidates import MAX_CANDIDATES
 from stream_recs.models.hot_items import Hot, HotItems
 from stream_recs.models.rows import NO_ROW, Rows
@@ -80,6 +80,12 @@ class Ensemble:
         self.state.pearson["item"][rows] = self.rows.of[neighbours["item"]]
         self.state.pearson[NO_ROW] = 0
         changes.mark(self.state.changes, rows, commit)
+
+    def mark_neighbours(self, items: Array, commit: int) -> None:
+        """Count these items' neighbours as changed, so that their lists are made again."""
+        pairs, rows = self.state.co_occurrence, self.rows.of[items]
+        co_occurring = pairs.pool["row"][ranges(pairs.start[rows], pairs.buckets[rows])]
+        changes.mark(self.state.changes, np.append(co_occurring, self.state.pearson["item"][rows]), commit)
 
     def release(self, items: Array) -> None:
         """Forget what has been learned of these items, and free their rows."""

@@ -37,6 +37,8 @@ class HotItems:
     def __init__(self) -> None:
         self._log_boosts = np.zeros(0, np.float32)  # [number]
         self._watched: list[Array] = []  # the leaders, and then what has changed
+        self._leaders = np.zeros((1, 0), np.int64)  # [audience, rank]
+        self._lost_leaders = 0  # by deletion, since all items were last scored
         self._sweep_from, self._sweep_length = 0, math.inf
 
     def set_boosts(self, items: Array, boosts: Array) -> None:
@@ -53,6 +55,9 @@ class HotItems:
             self._sweep_length = math.inf
 
     def update(self, state: State, weights: Array, rows: Rows) -> Hot:
+        self._lost_leaders += (state.popularity.users[rows.of[self._leaders]] <= 0).sum(axis=1).max()
+        if self._lost_leaders > LEADERS - HOT_ITEMS:  # too many are gone for the others to fill the lists
+            self._sweep_length = math.inf
         items = self._contenders(rows)
         item_rows, log_boosts = rows.of[items], self._log_boosts[items]
         scores = priors.unnormalised(state, weights, item_rows)
@@ -62,7 +67,7 @@ class HotItems:
         own = np.where(has_users, scores[_LISTED] - normalisers[_LISTED, None], priors.NEVER)
         leaders = _best_of_each(own, min(LEADERS, has_users.sum()))
         candidates = np.unique(item_rows[leaders[KNOWN_USERS, :CANDIDATES]])
-        is_leader = np.zeros(len(items), bool)
+        self._leaders, is_leader = items[leaders], np.zeros(len(items), bool)
         is_leader[leaders] = True
         if log_boosts.any():
             own = _boosted(own, log_boosts, has_users)
@@ -76,7 +81,7 @@ class HotItems:
         total = rows.numbers_given
         self._make_room(total)
         if self._sweep_length >= total:
-            items = np.arange(total)
+            items, self._lost_leaders = np.arange(total), 0
         else:
             swept = np.arange(self._sweep_from, self._sweep_from + self._sweep_length) % total
             items = np.sort(np.concatenate([*self._watched, swept]))

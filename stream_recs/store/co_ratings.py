@@ -97,6 +97,12 @@ def write_rows(transaction: Transaction, rows: Mapping[int, bytes]) -> None:
     transaction.write_all("HDEL", transaction.keys.co_ratings, (item for item, row in rows.items() if not row))
 
 
+def remove_rows(transaction: Transaction, items: Sequence[int], item_count: int) -> None:
+    """The rows are not read, so each is taken to hold an equal share of the pairs of all `item_count` items."""
+    transaction.write_all("HDEL", transaction.keys.co_ratings, items)
+    transaction.head.co_rated -= transaction.head.co_rated * len(items) // max(item_count, len(items), 1)
+
+
 def common_unit(rows: Sequence[bytes | None], unit: int) -> int:
     """The largest number of hundredths that divides `unit` and every rating in these rows."""
     return math.gcd(unit, *(_unit_of(row) for row in rows if row))

@@ -34,7 +34,7 @@ class Head(msgspec.Struct, rename=_STORED_NAMES):
     similar: int = 0  # the same for the cached neighbours,
     similar_begun: int = 0  # and the latest commit from which any of them have been written
 
-    co_rated: int = 0  # pairs in the stored rows of co-rating sums
+    co_rated: int = 0  # roughly how many pairs are in the stored rows of co-rating sums
     logged_records: int = 0  # what the log of co-ratings holds for them
     logged_pairs: int = 0
     logged_bytes: int = 0

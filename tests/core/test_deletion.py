@@ -6,6 +6,7 @@ import pytest
 
 from stream_recs.engine.engine import Engine
 from stream_recs.store import catalogue, encoding
+from stream_recs.store.head import current_head
 
 from .reference import Reference
 from .scenes import DAY, chart, click, contents, forget, ids, listing, rate, scores, two_camps, visit
@@ -116,3 +117,29 @@ def test_the_rows_of_a_site_that_catalogues_each_story_level_off(open_recs):
     recs.learn(visit("reader", ["0.0", "19.0"], 20 * DAY))
     assert scores(recs.popular(5, tags=["day 0"]))["0.0"] == 2
     assert ids(recs.similar("0.0", metric="co-occurrence")) == ["19.0"]
+
+
+def test_a_deletion_that_is_sent_again_spares_what_came_since(recs):
+    recs.learn([click("u", "A"), delete("A", 10), click("v", "A", 20)])
+    assert recs.learn([delete("A", 10)]).ignored == [0]
+    assert scores(recs.popular()) == {"A": 1}
+    recs.learn([delete("A", 30), click("w", "A", 30), delete("A", 30)])
+    assert recs.popular() == []
+
+
+@pytest.mark.parametrize("metric", ["blend", "euclidean"])
+def test_other_neighbours_take_the_place_of_deleted_ones(open_recs, metric):
+    recs, close = open_recs(similarity=metric), [f"close {k}" for k in range(60)]
+    pairs = [(f"{user} {item}", item) for user in "uv" for item in close] + [("w", "far")]
+    recs.learn(rate(user, each, 5, k) for user, item in pairs for k, each in enumerate(["hub", item]))
+    assert "far" not in ids(recs.similar("hub", 50))
+    recs.learn(delete(item, 10) for item in close)
+    assert [(entry.item, entry.source) for entry in recs.similar("hub")] == [("far", metric)]
+
+
+def test_ratings_are_compacted_as_promptly_after_many_rated_items_are_deleted(recs):
+    items = [f"i{k}" for k in range(200)]
+    recs.learn(rate("u", item, 3) for item in items)
+    recs.learn(delete(item, 10) for item in items)
+    recs.learn([rate("v", "A", 3, 20), rate("v", "B", 3, 20)])
+    assert current_head(recs.store).logged_records == 0

@@ -57,6 +57,13 @@ def test_a_forgotten_user_leaves_neither_part(recs):
     assert "someone" not in repr(contents(recs))
 
 
+def test_a_forgotten_user_who_returns_in_the_same_batch_starts_afresh(recs):
+    recs.learn([*visit("someone", ITEMS[:300]), *visit("other", ITEMS[:30])])
+    recs.learn([forget("someone", 1000), click("someone", "i0", 1001)])
+    assert set(ids(recs.recommend("someone", 50))) == set(ITEMS[1:30])
+    assert recs.store.redis.hstrlen(recs.store.keys.older_profiles, "someone") < 100
+
+
 def test_a_click_writes_little_of_a_history_of_5000_items(server):
     items = [f"i{k}" for k in range(5200)]
     with Recommender(server.url) as recs:

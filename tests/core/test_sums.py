@@ -7,6 +7,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
+from stream_recs.engine import compaction
 from stream_recs.engine.engine import Engine
 from stream_recs.store import catalogue, co_ratings
 from stream_recs.store.head import current_head
@@ -183,3 +184,25 @@ def test_a_rating_of_zero_is_a_rating(open_recs):
         ("B", 0, "user-euclidean")
     ]
     assert all(math.isfinite(entry.score) for entry in recs.recommend("me") + recs.trending() + recs.similar("A"))
+
+
+def test_a_compaction_that_another_writer_overtakes_meets_no_unknown_item(recs, monkeypatch):
+    slow, read_log, compact = Engine(recs.store), co_ratings.read_log, compaction.compacted
+    first, later = [rate("u", item, 3) for item in "AB"], [rate("v", f"new {k}", 4) for k in range(150)]
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(co_ratings, "read_log", read_log)
+        recs.learn([])
+        commit(recs.engine, later)
+        return read_log(*arguments)
+
+    def checked(items, old, terms, chosen, exists, cap):
+        assert terms["item"].max() < len(exists)
+        return compact(items, old, terms, chosen, exists, cap)
+
+    commit(slow, first)
+    monkeypatch.setattr(co_ratings, "read_log", overtaken)
+    monkeypatch.setattr(compaction, "compacted", checked)
+    while slow.refresh():
+        pass
+    assert stored_sums(recs, [event["item"] for event in first + later]) == Reference(first + later).sums()

@@ -8,7 +8,22 @@ import pytest
 
 from stream_recs.engine.engine import Engine
 
-from .scenes import DAY, START, chart, click, contents, crowd, ids, listing, merge, rate, scores, two_camps, visit
+from .scenes import (
+    DAY,
+    START,
+    chart,
+    click,
+    contents,
+    crowd,
+    forget,
+    ids,
+    listing,
+    merge,
+    rate,
+    scores,
+    two_camps,
+    visit,
+)
 
 
 def as_of(recs):
@@ -126,3 +141,11 @@ def test_the_models_level_off_and_new_items_inherit_nothing_from_retired_ones(op
             sizes.append(sum(array.nbytes for array in replica.snapshot().arrays.values()))
     assert {entry.because for entry in recs.recommend("buyer", 200, "blend")} <= {"staple", None}
     assert max(sizes[30:]) < 1.2 * max(sizes[10:20])
+
+
+def test_a_guest_who_rates_just_after_their_account_is_forgotten_does_not_expire(open_recs):
+    recs = open_recs(retention_days=3)
+    recs.learn([click("guest", "A"), merge("guest", "account", 1)])
+    recs.learn([forget("account", 2), rate("guest", "B", 4, 3)])
+    pass_days(recs, 1, 8)
+    assert ids(recs.history("guest")) == ["B"]

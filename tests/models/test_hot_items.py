@@ -52,3 +52,11 @@ def test_an_obscure_item_rises_at_once_by_its_clicks_or_its_boost(large):
         assert item in ids(large.trending(200))
         large.learn([listing(item, 1, boost=None)])
         assert item not in ids(large.trending(200))
+
+
+def test_the_next_best_take_over_at_once_when_the_leaders_are_deleted(large, monkeypatch):
+    monkeypatch.setattr("stream_recs.models.hot_items.SWEEP_PER_CHANGE", 0)
+    large.learn(listing(entry.item, 30_000, deleted=True) for entry in large.popular(900))
+    with large.engine.replica() as replica:
+        exact = HotItems().update(replica.models.state, replica.models.blend.weights, replica.models.rows)
+        assert ids(large.trending(100)) == [replica.registry.names[item] for item in exact.items[STRANGER, :100]]
