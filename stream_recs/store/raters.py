@@ -1,5 +1,6 @@
 """Each item's latest raters with their ratings, from which similar users are found."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -22,12 +23,16 @@ def write(transaction: Transaction, changes: RatingChanges, users: Sequence[str]
     """`users[owner]` is each owner's id. `item_users` is the number of users of each changed rating's item."""
     prefix, rated = transaction.keys.raters, changes.interactions
     scores = rated["rated_at"].astype(np.int64) << _RATING_BITS | rated["rating"] + _RATING_OFFSET
+    given, withdrawn = defaultdict[int, list[str]](list), defaultdict[int, list[str]](list)
     columns = rated["item"], scores, changes.owners, changes.is_given
-    rows = list(zip(*(column.tolist() for column in columns), strict=True))
-    transaction.write_by_key("ZREM", ((f"{prefix}{item}", users[owner]) for item, _, owner, given in rows if not given))
-    transaction.write_by_key(
-        "ZADD", ((f"{prefix}{item}", at, users[owner]) for item, at, owner, given in rows if given)
-    )
+    for item, score, owner, is_given in zip(*(column.tolist() for column in columns), strict=True):
+        if is_given:
+            given[item] += str(score), users[owner]
+        else:
+            withdrawn[item].append(users[owner])
+    for command, arguments_by_item in (("ZREM", withdrawn), ("ZADD", given)):
+        for item, arguments in arguments_by_item.items():
+            transaction.write(command, f"{prefix}{item}", *arguments)
     for item in np.unique(rated["item"][item_users > MAX_RATERS]).tolist():
         transaction.write("ZREMRANGEBYRANK", f"{prefix}{item}", 0, -MAX_RATERS - 1)
 
