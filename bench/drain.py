@@ -12,7 +12,7 @@ from stream_recs.store.head import current_head, read_head
 
 CONSUMING = r"reading \d+ partitions"
 POLL = 0.025
-QUIET = 1.0  # seconds without a write after which upkeep is taken to be over
+QUIET = 1.0  # seconds without a write after which maintenance is taken to be over
 
 
 class Finish:
@@ -20,13 +20,13 @@ class Finish:
 
     def __init__(self, store: Store, events: int, *writers: Process) -> None:
         self._store, self._events, self._writers = store, events, writers
-        self._last_commit: int | None = None  # upkeep makes more commits after it, which no list need wait for
+        self._last_commit: int | None = None  # maintenance makes more commits after it, which no list need wait for
         self._deadline = time.monotonic() + PATIENCE
         self.counted = 0
 
     def reached(self) -> bool:
         keys = self._store.keys
-        fields, owed = self._store.redis.pipeline().hgetall(keys.head).hlen(keys.stale_lists).execute()
+        fields, stale = self._store.redis.pipeline().hgetall(keys.head).hlen(keys.stale_lists).execute()
         head = read_head(fields)
         if head.events > self.counted:
             self.counted, self._deadline = head.events, time.monotonic() + PATIENCE
@@ -39,7 +39,7 @@ class Finish:
         if head.events < self._events:
             return False
         self._last_commit = self._last_commit or head.commit
-        return not owed and min(head.trending, head.similar) >= self._last_commit
+        return not stale and min(head.trending, head.similar) >= self._last_commit
 
     def wait(self) -> None:
         while not self.reached():

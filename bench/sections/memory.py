@@ -1,4 +1,4 @@
-"""Redis's `used_memory` once the worker has finished its upkeep, and the worker's highest resident size."""
+"""Redis's `used_memory` once the worker has finished its maintenance, and the worker's highest resident size."""
 
 from collections.abc import Iterator
 

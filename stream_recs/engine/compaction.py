@@ -15,7 +15,7 @@ from stream_recs.store.head import Head
 from stream_recs.store.journal import JournalEntry
 from stream_recs.store.transaction import Transaction, TryAgain
 
-PAIRS_PER_STEP = 400_000
+PAIRS_PER_STEP = 150_000
 STEPS_AHEAD = 3
 MAX_LOG_BYTES, MAX_LOG_RECORDS = 4 << 20, 2000  # a reader of the sums reads the whole log
 

@@ -96,7 +96,7 @@ class ToEngine:
             try:
                 self._commit(posts)
                 if backfill.should_hurry(events, arrived):
-                    self._engine.refresh(hurried=True)  # and then wait for the next post, rather than do upkeep
+                    self._engine.refresh(hurried=True)  # maintenance waits, since the next post is near
                 else:
                     more_to_do = self._engine.refresh(hurried=not self._posts.empty())
                 self._metrics.refreshed(lag=self._posts.qsize())

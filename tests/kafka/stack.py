@@ -131,7 +131,7 @@ class Stack:
         return messages
 
     def learned(self, events, rejected=0):
-        """Wait until all are counted and no list is owed, and check that no more than these were counted."""
+        """Wait until all are counted and no list is stale, and check that no more than these were counted."""
 
         def settled():
             stats, store = self.recs.stats(), self.recs.store

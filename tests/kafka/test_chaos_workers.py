@@ -26,7 +26,7 @@ STEPS_OF_THE_COMMIT = [
     ("before", "engine.replica:Replica.accept"),  # Redis has applied it
     ("after", "engine.stale_lists:StaleLists.rank"),  # its lists are made and not written
 ]
-STEPS_OF_THE_UPKEEP = [
+STEPS_OF_THE_MAINTENANCE = [
     ("after", "engine.neighbour_lists:NeighbourLists.write"),
     ("after", "engine.compaction:Compaction.write"),
     ("after", "store.snapshots:Upload.install"),
@@ -49,11 +49,11 @@ def test_sigkill_at_each_step_of_the_commit(chaos):
     chaos.check()
 
 
-def test_sigkill_at_each_step_of_the_upkeep(chaos):
+def test_sigkill_at_each_step_of_the_maintenance(chaos):
     chaos.begin()
-    while chaos.workers:  # or they would do the upkeep first
+    while chaos.workers:  # or they would do the maintenance first
         chaos.workers.pop().stop()
-    for when, step in STEPS_OF_THE_UPKEEP:
+    for when, step in STEPS_OF_THE_MAINTENANCE:
         assert sabotaged(chaos.stack, signal.SIGKILL, when, step).exit_code() == -signal.SIGKILL
     chaos.workers.append(chaos.stack.worker())
     chaos.check()
