@@ -7,8 +7,7 @@ import pytest
 from stream_recs.store.head import current_head
 from stream_recs.store.layout import FORMAT
 from tests.core import release_1
-
-from .servers import wait_until
+from tests.kafka.servers import wait_until
 
 pytestmark = pytest.mark.timeout(1800)
 
