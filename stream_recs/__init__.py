@@ -2,7 +2,16 @@
 
 from stream_recs.errors import BadInput, Incompatible, StreamRecsError, Unavailable
 from stream_recs.ingest.batch import Report
-from stream_recs.ingest.events import Event, ForgetEvent, ItemEvent, MergeEvent, RatingEvent, UnrateEvent
+from stream_recs.ingest.events import (
+    Event,
+    ForgetEvent,
+    ItemEvent,
+    MergeEvent,
+    PurchaseEvent,
+    RatingEvent,
+    RefundEvent,
+    UnrateEvent,
+)
 from stream_recs.recommender import Recommender
 from stream_recs.serving.options import Options
 from stream_recs.serving.results import Entry, Interaction
@@ -17,8 +26,10 @@ __all__ = [
     "ItemEvent",
     "MergeEvent",
     "Options",
+    "PurchaseEvent",
     "RatingEvent",
     "Recommender",
+    "RefundEvent",
     "Report",
     "StreamRecsError",
     "Unavailable",

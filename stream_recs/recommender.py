@@ -8,7 +8,9 @@ from pydantic import BaseModel
 
 from stream_recs.errors import BadInput
 from stream_recs.ingest.batch import Report
+from stream_recs.ingest.kind_names import KindNames
 from stream_recs.ingest.kinds import kinds_under
+from stream_recs.ingest.records import RecordReader
 from stream_recs.serving.lookups import Lookups, as_count, as_id
 from stream_recs.serving.results import Entry, Interaction, Similarity, SimilarUser, Stats, read_reply
 from stream_recs.settings import Metric, Model, Settings, read_settings
@@ -39,8 +41,13 @@ class Recommender:
         return recs
 
     def _open(self, settings: Settings) -> None:
-        kinds_under(settings)  # checks `kind_weights` at start-up, rather than at the first event
+        RecordReader(settings)  # checks `kind_weights` and `mapping` at start-up, rather than at the first event
         self.store = Store(settings)
+        try:  # an alias may lead to a kind that only the namespace's saved settings have
+            KindNames(kinds_under(self.settings), settings.kind_aliases).check_aliases()
+        except BadInput:
+            self.close()
+            raise
         self.lookups = Lookups(self.store)  # the same lists, as the JSON that Redis sends
 
     def __enter__(self) -> Self:

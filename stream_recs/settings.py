@@ -1,9 +1,10 @@
 """Every setting: a keyword in Python, and `STREAM_RECS_<NAME>` in the environment."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SecretStr, ValidationError, model_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from stream_recs.errors import BadInput, Incompatible, explain
@@ -60,6 +61,9 @@ class Settings(BaseSettings):
     retention_days: float = Field(90, gt=0)
     seed: int = Field(0, ge=0, lt=2**32)
 
+    mapping: str | None = None
+    kind_aliases: dict[str, str | None] = {}
+
     kafka: str | None = None
     kafka_group: str | None = None
     kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
@@ -82,6 +86,16 @@ class Settings(BaseSettings):
     port: int = Field(8000, ge=0, le=65535)
     api_key: SecretStr | None = None
     read_key: SecretStr | None = None
+
+    @field_validator("kind_aliases", mode="before")
+    @classmethod
+    def _from_a_flag(cls, given: object) -> object:
+        return json.loads(given) if isinstance(given, str) else given
+
+    @field_validator("mapping", mode="before")
+    @classmethod
+    def _from_a_path(cls, given: object) -> object:
+        return str(given) if isinstance(given, Path) else given
 
     @model_validator(mode="after")
     def _scale_has_a_width(self) -> Self:

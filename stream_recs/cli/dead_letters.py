@@ -55,7 +55,7 @@ def list_letters(n: int, as_json: bool, **flags: Any) -> None:
 @dead_letters.command()
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 @click.option("--corrected", type=click.File("rb"), help="The output of `list --json`, with its payloads put right.")
-@setting_flags("redis_url", "namespace")
+@setting_flags("redis_url", "namespace", "mapping", "kind_aliases")
 def retry(ids: Sequence[str], corrected: IO[bytes] | None, **flags: Any) -> None:
     """Learn those that are now valid, once, and take them off the list. With no ID or file, try them all."""
     corrections = _read_corrections(corrected) if corrected else {}

@@ -31,7 +31,7 @@ def _column_names(_context: click.Context, _flag: click.Parameter, given: tuple[
 
 
 def file_flags(command: Command) -> Command:
-    """Give a command the keywords `columns`, for `Source`, and the settings `rating_min` and `rating_max`."""
+    """Give a command the keywords `columns`, for `Source`, and the settings by which events are read."""
 
     @click.option(
         "--columns",
@@ -42,7 +42,7 @@ def file_flags(command: Command) -> Command:
     )
     @click.option("--kind", metavar="KIND", help="The kind of the rows that state none, such as purchase or item.")
     @click.option("--time-format", metavar="PATTERN", help="How times are spelled, such as '%d/%m/%Y %H:%M'.")
-    @setting_flags("rating_min", "rating_max")
+    @setting_flags("rating_min", "rating_max", "mapping", "kind_aliases")
     @functools.wraps(command)
     def with_columns(columns: dict[str, str], kind: str | None, time_format: str | None, **others: Any) -> None:
         command(columns=Columns(columns, kind, time_format), **others)

@@ -17,6 +17,8 @@ HELP = {
     "rating_min": "The lowest rating.  [default: 0]",
     "rating_max": "The highest rating.  [default: 5]",
     "shrink": "How strongly similarities with few shared ratings are damped; 0 for none.  [default: 10]",
+    "mapping": "A preset (segment, ga4, snowplow), or a file that says where each field is in a message.",
+    "kind_aliases": 'Other names for kinds, as JSON: {"transaction": "purchase", "page": null}.',
     "partitions": "Partitions of each topic that has to be created.  [default: 6]",
     "metrics_port": "Serve Prometheus metrics on this port.",
     "host": "The address to listen on.  [default: 127.0.0.1]",

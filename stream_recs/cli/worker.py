@@ -13,7 +13,7 @@ from stream_recs.errors import BadInput
 from stream_recs.recommender import Recommender
 from stream_recs.settings import read_settings
 
-WRITER_SETTINGS = ("kafka", "redis_url", "namespace", "rating_min", "rating_max", "shrink")
+WRITER_SETTINGS = ("kafka", "redis_url", "namespace", "rating_min", "rating_max", "shrink", "mapping", "kind_aliases")
 
 
 @click.command()

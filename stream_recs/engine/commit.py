@@ -1,7 +1,5 @@
 """One commit, from top to bottom: read, compute, write."""
 
-import hashlib
-from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +10,7 @@ from stream_recs.engine.pending import MAX_EXPIRIES, PendingCommit
 from stream_recs.engine.replica import Replica
 from stream_recs.engine.users import Ragged
 from stream_recs.ingest.batch import Batch, Report
+from stream_recs.ingest.event_ids import find_repeats
 from stream_recs.models import co_ratings as sums
 from stream_recs.models.arrays import Array
 from stream_recs.models.records import NO_RATING
@@ -35,7 +34,7 @@ class Commit(NamedTuple):
 def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch) -> Commit:
     """Queue on the transaction all that the batch changes. The replica, which must be at its head, is left as it is."""
     store, registry, retention = transaction.store, replica.registry, replica.retention
-    duplicates, new_event_ids = _find_duplicates(batch, registry.event_ids)
+    duplicates, new_event_ids = find_repeats(batch.identities, registry.event_ids)
     interactions = batch.interactions.without(duplicates)
     instructions = [each for each in batch.instructions if each.place not in duplicates]
 
@@ -59,7 +58,7 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch) -> 
     rating_changes = _rating_changes(before, after)
     item_totals = pending.items.totals()
     entry = _journal_entry(registry.token, transaction.token, pending, item_totals, new_event_ids)
-    ignored = sorted([*duplicates, *pending.ignored])
+    ignored = sorted([*duplicates, *batch.skipped, *pending.ignored])
     report = Report(len(batch) - len(batch.rejects) - len(ignored), batch.rejects, ignored)
 
     # Write: the offsets, the users' state, the items' state.
@@ -83,25 +82,13 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch) -> 
     return Commit(report, entry, user_changes, stale_note, cost)
 
 
-def _find_duplicates(batch: Batch, known_ids: Container[int]) -> tuple[set[int], Array]:
-    """The places of the events whose ids have been seen before, and the hashes of the other ids."""
-    duplicates, new_ids = set(), dict[int, None]()
-    for place, event_id in sorted(batch.event_ids.items()):
-        hashed = int.from_bytes(hashlib.blake2b(event_id.encode(), digest_size=8).digest(), signed=True)
-        if hashed in new_ids or hashed in known_ids:
-            duplicates.add(place)
-        else:
-            new_ids[hashed] = None
-    return duplicates, np.array(list(new_ids), np.int64)
-
-
 def _rating_changes(before: Ragged, after: Ragged) -> sums.RatingChanges | None:
     has_ratings = any((interactions["rating"] != NO_RATING).any() for interactions, _ in (before, after))
     return sums.changes(*before, *after) if has_ratings else None
 
 
 def _journal_entry(
-    parent: str, token: str, pending: PendingCommit, item_totals: Array, event_ids: Array
+    parent: str, token: str, pending: PendingCommit, item_totals: Array, event_ids: list[int]
 ) -> JournalEntry:
     items = pending.items
     return JournalEntry(
@@ -112,7 +99,7 @@ def _journal_entry(
         items=item_totals.tobytes(),
         training=pending.training,
         metadata={number: new for number, (_, new) in items.catalogued.items()},
-        event_ids=event_ids.tobytes(),
+        event_ids=np.array(event_ids, np.int64).tobytes(),
         idle=items.idle,
         removed=[item.number for item in items.removed],
         deleted_at=items.deleted_at,

@@ -8,6 +8,7 @@ import math
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter
@@ -115,7 +116,7 @@ def _interactions(logs: Sequence[Source], settings: Settings) -> Iterator[Intera
             histories[account] = histories.pop(guest, {}) | histories[account]
         elif isinstance(event, ForgetEvent):
             histories.pop(accounts.get(event.user, event.user), None)
-        elif kind.is_interaction and not kind.withdraws_rating:
+        elif kind.weight or kind.flags or getattr(event, "rating", None) is not None:
             user, item, rating = accounts.get(event.user, event.user), event.item, event.rating
             liked = not kind.flags & DISLIKED and (rating is None or rating >= liked_from)
             seen = histories[user]
@@ -128,11 +129,9 @@ def _valid_events(logs: Sequence[Source], settings: Settings) -> Iterator[tuple[
     batch = Batch(settings)
     for place, (_, _, raw) in enumerate(in_time_order(logs)):
         if isinstance(raw, dict) and raw.get("ts") is not None:
-            try:
-                kind, event, ts = batch.check(raw)
-            except ValueError:
-                continue
-            yield place, batch.kinds[kind], event, ts
+            with suppress(ValueError):
+                if checked := batch.check(raw):
+                    yield place, batch.kinds[checked.kind], checked.event, checked.ts
 
 
 def _refuse_if_too_small(plan: Plan, settings: Settings) -> None:

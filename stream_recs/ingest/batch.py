@@ -1,7 +1,7 @@
-"""Turns messages and objects into a batch of valid events, setting the bad ones aside.
+"""Turns messages and records into a batch of valid events, setting the bad ones aside.
 
-An event's model checks its form. A batch checks what depends on the namespace or the clock: its kind, its rating's
-scale and its time.
+records.py makes events of a record, and an event's model checks its form. A batch checks what depends on the namespace
+or the clock: its kind, its rating's scale and its time.
 """
 
 import time
@@ -14,19 +14,24 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import SchemaValidator, core_schema, from_json, to_json
 
 from stream_recs.errors import explain
-from stream_recs.ingest.events import Event
-from stream_recs.ingest.kinds import CUSTOM_KIND, KINDS, kind_name, kinds_under
+from stream_recs.ingest.event_ids import Identity
+from stream_recs.ingest.events import Event, PurchaseEvent
+from stream_recs.ingest.fields import NEED_NO_READING
+from stream_recs.ingest.kind_names import KindNames
+from stream_recs.ingest.kinds import CUSTOM_KIND, KINDS, kinds_under
+from stream_recs.ingest.records import Json, RecordReader
 from stream_recs.settings import Settings
 from stream_recs.store.dead_letters import Reject
 from stream_recs.store.offsets import Span
 
 MAX_MESSAGE_BYTES = 1 << 20
 MAX_MESSAGE_EVENTS = 10_000
-MAX_AHEAD = 86_400  # seconds
+MAX_AHEAD = 86_400  # seconds after its arrival that an event may be dated
+KAFKA_PRECISION = 0.001  # seconds; a record's time is rounded down to this
 MAX_BATCH_EVENTS = 2000
 MAX_REJECTED_BYTES = 4 << 20  # in one batch; a good event is small, but a bad one is kept as it came
 
-INTERACTION_FIELDS = tuple(Event.model_fields)
+INTERACTION_FIELDS = tuple(PurchaseEvent.model_fields)
 _INVALID: Any = object()  # stands in a column for a value that its field does not accept
 
 
@@ -42,11 +47,15 @@ def _fields_validator(model: type[BaseModel]) -> Callable[[Any], Any]:
 _KINDS = KINDS | {None: CUSTOM_KIND}
 _TO_MODEL = {name: kind.model.__pydantic_validator__.validate_python for name, kind in _KINDS.items()}
 _TO_ADD = _TO_MODEL | {name: _fields_validator(kind.model) for name, kind in _KINDS.items() if kind.is_interaction}
+_WITH_VALUE = {name for name, kind in KINDS.items() if "value" in kind.model.model_fields}
 
 
 @dataclass
 class Report:
-    """What became of some events. Duplicates, and old events of a forgotten user or a deleted item, are `ignored`."""
+    """What became of some events.
+
+    Duplicates, whatever is skipped on purpose, and old events of a forgotten user or a deleted item are `ignored`.
+    """
 
     accepted: int
     rejects: list[Reject]
@@ -89,15 +98,24 @@ class Instruction(NamedTuple):
     ts: float
 
 
+class Checked(NamedTuple):
+    kind: str
+    event: Any  # of its kind's model
+    ts: float
+
+
 class Batch:
     """The events of one commit. An `origin` is anything whose `str` says where an event came from."""
 
     def __init__(self, settings: Settings, capacity: int = MAX_BATCH_EVENTS) -> None:
         self.settings, self.kinds, self._capacity = settings, kinds_under(settings), capacity
+        self.reader, self.kind_names = RecordReader(settings), KindNames(self.kinds, settings.kind_aliases)
+        self._needs_no_reading = (frozenset[str]() if self.reader.mapping else NEED_NO_READING).issuperset
         self._rating_min, self._rating_max = settings.rating_min, settings.rating_max
         self.interactions = Interactions()
         self.instructions: list[Instruction] = []
-        self.event_ids: dict[int, str] = {}  # by place, of the events that have one
+        self.identities: dict[int, Identity] = {}  # by place, of the events that have an id
+        self.skipped: list[int] = []  # places
         self.rejects: list[Reject] = []
         self.spans: dict[str, Span] = {}
         self._size = self._rejected_bytes = 0
@@ -117,7 +135,7 @@ class Batch:
         return self._size >= self._capacity or self._rejected_bytes >= MAX_REJECTED_BYTES
 
     def add_json(self, message: bytes, origin: object, sent: float | None = None) -> None:
-        """Add a message that holds one event or an array of them. `sent` is their default time."""
+        """Add a message that holds one record or an array of them. `sent` is the time of its arrival."""
         try:
             if len(message) > MAX_MESSAGE_BYTES:
                 raise ValueError(f"a message may have at most {MAX_MESSAGE_BYTES} bytes")
@@ -133,34 +151,61 @@ class Batch:
         else:
             self.add(body, origin, sent)
 
-    def add(self, raw: object, origin: object, sent: float | None = None) -> None:
-        """Add a mapping or an event's model."""
+    def add(self, record: object, origin: object, sent: float | None = None) -> list[Json]:
+        """Add the events of a record, and return the good ones in our own form. The record takes at least one place."""
+        if type(record) is dict and self._needs_no_reading(record):
+            return self.add_event(record, origin, sent)
         try:
-            kind, event, fields, ts = self._check(raw, sent, _TO_ADD)
+            events = self.reader.events(record)
         except ValueError as error:
-            reason = explain(error) if isinstance(error, ValidationError) else str(error)
-            self.reject(reason, origin, _as_json(raw))
-            return
+            self.reject(str(error), origin, _as_json(record))
+            return []
+        if not events:
+            self._skip()
+            return []
+        first_reject, good = len(self.rejects), []
+        for event in events:
+            good += self.add_event(event, origin, sent)
+        if len(self.rejects) == first_reject + len(events):  # then one dead letter keeps the record as it came
+            self._size, reason = self.rejects[first_reject][:2]
+            del self.rejects[first_reject:]
+            self.reject(reason, origin, _as_json(record))
+        return good
+
+    def add_event(self, event: Json, origin: object, sent: float | None = None) -> list[Json]:
+        """As `add`, for one event whose fields have their own names."""
+        try:
+            if (kind := self.kind_names.of(event)) is None:
+                self._skip()
+                return []
+            named = event if event.get("kind") == kind else event | {"kind": kind}
+            model, fields, ts = self._validate(named, sent, _TO_ADD)
+        except ValueError as error:
+            self.reject(explain(error) if isinstance(error, ValidationError) else str(error), origin, _as_json(event))
+            return []
         place = self._size
-        if type(event) is tuple:
-            columns = self.interactions
+        if type(model) is tuple:
+            columns, user, item, rating = self.interactions, fields["user"], fields["item"], fields["rating"]
             columns.places.append(place)
-            columns.users.append(fields["user"])
-            columns.items.append(fields["item"])
+            columns.users.append(user)
+            columns.items.append(item)
             columns.kinds.append(kind)
-            columns.ratings.append(fields["rating"])
+            columns.ratings.append(rating)
             columns.times.append(ts)
+            if fields["id"] is not None:
+                self.identities[place] = fields["id"], fields["ts"], (kind, user, item, rating, fields.get("value"))
         else:
-            self.instructions.append(Instruction(place, event, ts))
-        if fields["id"] is not None:
-            self.event_ids[place] = fields["id"]
+            self.instructions.append(Instruction(place, model, ts))
+            if fields["id"] is not None:
+                self.identities[place] = model.id, model.ts, model.model_dump(exclude={"ts"}, exclude_unset=True)
         self._size = place + 1
+        return [named]
 
     def add_columns(self, columns: Mapping[str, Sequence[Any]], add_one: Callable[[int], None]) -> None:
         """Add many events from a column for each of `INTERACTION_FIELDS`, in which None is a field left out.
 
         Good interactions are added in bulk. For any other row, `add_one` is called in its turn with the row's index,
-        and must `add` or `reject` it. The batch ends up as if every row had gone that way.
+        and must `add_event` or `reject` it. The batch ends up as if every row had gone that way.
         """
         valid = {name: _column_validator(name)(columns[name]) for name in INTERACTION_FIELDS}
         valid["kind"] = list(map(cache(self._interaction_kind), valid["kind"], valid["rating"]))
@@ -168,8 +213,10 @@ class Batch:
             all_past = max(valid["ts"], default=0) <= self._now
         except TypeError:  # a time is missing or invalid
             all_past = False
-        if not all_past:
-            valid["ts"] = list(map(self._time_or_invalid, valid["ts"]))
+        valid["time"] = valid["ts"] if all_past else list(map(self._time_or_invalid, valid["ts"]))
+        for name in ("value", "quantity"):  # a negative one changes the kind
+            if any(valid[name]):
+                valid[name] = [_INVALID if type(each) is float and each < 0 else each for each in valid[name]]
         others = {k for column in valid.values() if _INVALID in column for k, v in enumerate(column) if v is _INVALID}
 
         start, count = 0, len(valid["user"])
@@ -180,12 +227,13 @@ class Batch:
         self._extend(valid, start, count)
 
     def _interaction_kind(self, kind: Any, rating: Any) -> Any:
-        """The kind of a row with these two fields, if `check` takes them as an interaction and changes neither."""
+        """The kind of a row with these two fields, if `check` takes them as an interaction and keeps the rating."""
         try:
-            name, event, _ = self.check({"user": "any", "item": "any", "kind": kind, "rating": rating})
+            checked = self.check({"user": "any", "item": "any", "kind": kind, "rating": rating})
         except ValueError:
             return _INVALID
-        return name if isinstance(event, Event) and event.rating == rating else _INVALID
+        is_kept = checked and isinstance(checked.event, Event) and checked.event.rating == rating
+        return checked.kind if checked and is_kept else _INVALID
 
     def _time_or_invalid(self, ts: Any) -> Any:
         try:
@@ -202,60 +250,60 @@ class Batch:
         columns.items += valid["item"][start:stop]
         columns.kinds += valid["kind"][start:stop]
         columns.ratings += valid["rating"][start:stop]
-        columns.times += valid["ts"][start:stop]
-        if any(ids := valid["id"][start:stop]):
-            self.event_ids.update((place, id_) for place, id_ in zip(places, ids, strict=True) if id_ is not None)
+        columns.times += valid["time"][start:stop]
+        if any(valid["id"][start:stop]):
+            named = (valid[name][start:stop] for name in ("id", "ts", "kind", "user", "item", "rating", "value"))
+            self.identities |= {
+                place: (event_id, ts, (kind, user, item, rating, value if kind in _WITH_VALUE else None))
+                for place, event_id, ts, kind, user, item, rating, value in zip(places, *named, strict=True)
+                if event_id is not None
+            }
         self._size = places.stop
 
     def reject(self, reason: str, origin: object, payload: bytes) -> None:
         self.rejects.append(Reject(self._size, reason, str(origin), payload))
         self._size, self._rejected_bytes = self._size + 1, self._rejected_bytes + len(payload)
 
-    def check(self, raw: object, sent: float | None = None) -> tuple[str, Any, float]:
-        """An event's kind, its model and its time. It raises `ValueError` if the event is bad, and adds nothing."""
-        kind, event, _, ts = self._check(raw, sent, _TO_MODEL)
-        return kind, event, ts
+    def _skip(self) -> None:
+        self.skipped.append(self._size)
+        self._size += 1
 
-    def _check(self, raw: object, sent: float | None, validators: Mapping[Any, Any]) -> tuple[str, Any, Any, float]:
-        given = raw if type(raw) is dict else _fields_of(raw)
-        if type(kind := given.get("kind")) is not str:
-            kind = kind_name(given)
-        if kind not in self.kinds:
-            raise ValueError(f"kind: {kind[:40]!r} is not one of {', '.join(sorted(self.kinds))}")
-        event = (validators.get(kind) or validators[None])(given)
+    def check(self, event: Json, sent: float | None = None) -> Checked | None:
+        """What `add_event` would make of an event: None if it would skip it, and a `ValueError` if it is bad."""
+        if (kind := self.kind_names.of(event)) is None:
+            return None
+        model, _, ts = self._validate(event | {"kind": kind}, sent, _TO_MODEL)
+        return Checked(kind, model, ts)
 
-        fields = event[0] if type(event) is tuple else event.__dict__
+    def _validate(self, event: Json, sent: float | None, validators: Mapping[Any, Any]) -> tuple[Any, Any, float]:
+        """What the kind's validator returns, its fields, and its time."""
+        model = (validators.get(event["kind"]) or validators[None])(event)
+        fields = model[0] if type(model) is tuple else model.__dict__
         rating, ts = fields.get("rating"), fields["ts"]
         if rating is not None and not self._rating_min <= rating <= self._rating_max:
             scale = f"{self._rating_min:g} to {self._rating_max:g}"
             raise ValueError(f"rating: {rating:g} is outside {scale} (rating_min and rating_max)")
-        return kind, event, fields, ts if ts is not None and ts <= self._now else self._time(ts, sent)
+        is_past = ts is not None and ts <= self._now and (sent is None or ts <= sent)
+        return model, fields, ts if is_past else self._time(ts, sent)
 
     def _time(self, ts: float | None, sent: float | None) -> float:
-        if ts is None:
-            ts = self._now if sent is None else sent
-        if ts > self._now:
+        """An event is no later than its arrival, so that a backlog gives what the live stream would have given."""
+        if max(ts or 0, sent or 0) > self._now:
             self._now = time.time()
-            if ts > self._now + MAX_AHEAD:
-                raise ValueError("ts: more than a day in the future")
-            ts = min(ts, self._now)
-        return ts
+        arrival = self._now if sent is None else min(sent, self._now)
+        if ts is None:
+            return arrival
+        if ts > arrival + MAX_AHEAD:
+            raise ValueError("ts: more than a day in the future" + ("" if sent is None else " when it was sent"))
+        return ts if ts < min(arrival + KAFKA_PRECISION, self._now) else arrival
 
 
 @cache
 def _column_validator(name: str) -> Callable[[Sequence[Any]], list[Any]]:
-    """Validates a column by the type of its field in `Event`. A bad value becomes `_INVALID`."""
-    schema = TypeAdapter(Event.model_fields[name].rebuild_annotation()).core_schema
+    """Validates a column by the type of its field in an event. A bad value becomes `_INVALID`."""
+    schema = TypeAdapter((PurchaseEvent.model_fields | Event.model_fields)[name].rebuild_annotation()).core_schema
     lenient = core_schema.with_default_schema(schema, default=_INVALID, on_error="default")
     return SchemaValidator(core_schema.list_schema(lenient)).validate_python
-
-
-def _fields_of(raw: object) -> Mapping[str, Any]:
-    if isinstance(raw, BaseModel):
-        return {"kind": getattr(raw, "kind", None)} | raw.model_dump(exclude_unset=True)
-    if isinstance(raw, Mapping):
-        return raw
-    raise ValueError("an event must be a JSON object")
 
 
 def _as_json(raw: object) -> bytes:

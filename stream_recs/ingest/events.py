@@ -99,6 +99,7 @@ def _within_boost_range(boost: float) -> float:
 
 User = Annotated[Id, Field(validation_alias=AliasChoices("user", "user_id"))]
 Item = Annotated[Id, Field(validation_alias=AliasChoices("item", "item_id"))]
+Ignored = Annotated[None, BeforeValidator(lambda _given: None)]
 
 
 class BaseEvent(BaseModel):
@@ -125,10 +126,27 @@ class RatingEvent(Event):
 
 
 class UnrateEvent(Event):
-    """A user withdrew their rating of an item."""
+    """A user withdrew their rating or their dislike of an item."""
 
     kind: Literal["unrate"] = "unrate"
-    rating: Annotated[None, BeforeValidator(lambda _the_withdrawn_one: None)] = None
+    rating: Ignored = None
+
+
+class PurchaseEvent(Event):
+    """A user bought an item. `value` is the line's total. If that or the `quantity` is negative, it is a refund."""
+
+    kind: Literal["purchase"] = "purchase"
+    value: Number | None = None
+    quantity: Number | None = None
+
+
+class RefundEvent(Event):
+    """One of a user's purchases of an item is taken back. `value` is the line's total, with or without a minus."""
+
+    kind: Literal["refund"] = "refund"
+    rating: Ignored = None
+    value: Annotated[Number, AfterValidator(lambda value: abs(value))] | None = None
+    quantity: Number | None = None
 
 
 class MergeEvent(BaseEvent):

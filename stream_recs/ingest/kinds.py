@@ -8,7 +8,18 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Discriminator, Tag
 
 from stream_recs.errors import BadInput
-from stream_recs.ingest.events import BaseEvent, Event, ForgetEvent, ItemEvent, MergeEvent, RatingEvent, UnrateEvent
+from stream_recs.ingest.events import (
+    BaseEvent,
+    Event,
+    ForgetEvent,
+    ItemEvent,
+    MergeEvent,
+    PurchaseEvent,
+    RatingEvent,
+    RefundEvent,
+    UnrateEvent,
+)
+from stream_recs.ingest.kind_names import implied_kind
 from stream_recs.models.flags import BOUGHT, CLICKED, DISLIKED
 from stream_recs.settings import Settings, Topic
 
@@ -35,7 +46,8 @@ KINDS = {
     "click": Kind(Event, "clicks", weight=1, flags=CLICKED),
     "like": Kind(Event, "clicks", weight=2, flags=CLICKED),
     "cart": Kind(Event, "clicks", weight=3, flags=CLICKED),
-    "purchase": Kind(Event, "clicks", weight=5, flags=CLICKED | BOUGHT),
+    "purchase": Kind(PurchaseEvent, "clicks", weight=5, flags=CLICKED | BOUGHT),
+    "refund": Kind(RefundEvent, "clicks"),
     "dislike": Kind(Event, "clicks", flags=DISLIKED),
     "rating": Kind(RatingEvent, "ratings"),
     "unrate": Kind(UnrateEvent, "ratings", withdraws_rating=True),
@@ -54,20 +66,14 @@ def kinds_under(settings: Settings) -> dict[str, Kind]:
     return KINDS | {name: KINDS.get(name, CUSTOM_KIND)._replace(weight=weight) for name, weight in weights}
 
 
-def kind_name(fields: Mapping[str, Any]) -> str:
-    """The kind that an event states, or else implies.
-
-    >>> [kind_name(fields) for fields in ({"kind": "like"}, {"rating": 4}, {})]
-    ['like', 'rating', 'click']
-    """
-    name = fields.get("kind")
-    if name is None:
-        return "click" if fields.get("rating") is None else "rating"
-    return str(name)
+def usual_kind(event: Mapping[str, Any]) -> Kind:
+    """The kind of an event that uses our own names, under the default settings."""
+    stated = event.get("kind")
+    return KINDS.get(implied_kind(event) if stated is None else str(stated), CUSTOM_KIND)
 
 
 def _model_name(fields: Mapping[str, Any]) -> str:
-    return KINDS.get(kind_name(fields), CUSTOM_KIND).model.__name__
+    return usual_kind(fields).model.__name__
 
 
 _MODELS = dict.fromkeys(kind.model for kind in KINDS.values())

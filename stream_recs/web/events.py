@@ -44,7 +44,7 @@ def event_routes(destination: Destination, traffic: Traffic) -> APIRouter:
         events = await _read_events(request)
         receipt = receipt_of(await destination.submit(events))
         traffic.count_events(receipt)
-        return json_reply(receipt, 422 if 0 < receipt.rejected == len(events) else 200)
+        return json_reply(receipt, 422 if 0 < receipt.rejected == len(receipt.verdicts) else 200)
 
     # Never called, since the route above matches first. FastAPI documents the body from its signature.
     @router.post("/v1/events", responses=returns(Receipt) | returns(Receipt, 422, "Every event was rejected."))

@@ -18,7 +18,7 @@ class Problem(msgspec.Struct):
 
 
 class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`ignored` is an event whose `id` was already counted, or an old event of a forgotten user."""
+    """`ignored` is an event that was already counted, is skipped on purpose, or is an old one of a forgotten user."""
 
     status: Literal["accepted", "rejected", "ignored"]
     reason: str | None = None

@@ -34,21 +34,21 @@ log = logging.getLogger(__name__)
 class Post:
     events: list[object]
     arrived: float = field(default_factory=time.time)
-    verdicts: list[Verdict] = field(default_factory=list)  # of the events that are stored so far
+    stored: int = 0  # how many of them are stored so far
+    verdicts: list[Verdict] = field(default_factory=list)  # of those. A mapping may make several events of one
     answer: Future[list[Verdict]] = field(default_factory=Future)
 
     @property
     def is_stored(self) -> bool:
-        return len(self.verdicts) == len(self.events)
+        return self.stored == len(self.events)
 
-    def add_to(self, batch: Batch) -> int:
-        """Add as many of the unstored events as fit, with their indexes as origins, and return how many."""
-        size = len(batch)
-        for index in range(len(self.verdicts), len(self.events)):
-            if batch.is_full:
-                break
+    def add_to(self, batch: Batch) -> tuple[int, int]:
+        """Add as many of the unstored events as fit. Returns where they end, and how many places they took."""
+        size, index = len(batch), self.stored
+        while index < len(self.events) and not batch.is_full:
             batch.add(self.events[index], index, self.arrived)
-        return len(batch) - size
+            index += 1
+        return index, len(batch) - size
 
 
 class ToEngine:
@@ -129,10 +129,11 @@ class ToEngine:
         """Commit the events in order. A batch may hold several posts, and a post may span several batches."""
         while unstored := [post for post in posts if not post.is_stored]:
             batch = self._engine.batch()
-            counts = [post.add_to(batch) for post in unstored]
+            added = [post.add_to(batch) for post in unstored]
             batch.rejects[:] = [reject._replace(origin=f"http[{reject.origin}]") for reject in batch.rejects]
             report = self._engine.commit(batch)
             self._metrics.committed(report, unstored[0].arrived)
             verdicts = iter(verdicts_of(report))
-            for post, count in zip(unstored, counts, strict=True):
-                post.verdicts += islice(verdicts, count)
+            for post, (end, places) in zip(unstored, added, strict=True):
+                post.stored = end
+                post.verdicts += islice(verdicts, places)

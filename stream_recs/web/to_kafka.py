@@ -9,6 +9,7 @@ from typing import Any, Self
 from stream_recs.errors import StreamRecsError
 from stream_recs.ingest.batch import Batch, Report
 from stream_recs.ingest.kafka.producer import Producer
+from stream_recs.ingest.records import Json
 from stream_recs.store import dead_letters
 from stream_recs.store.connection import Store
 from stream_recs.store.dead_letters import Reject
@@ -39,23 +40,20 @@ class ToKafka:
         self._thread.shutdown(wait=False)
 
     async def submit(self, events: list[Any]) -> list[Verdict]:
-        """Return once Kafka has the good events, and the dead letters have the bad ones."""
-        batch = await asyncio.to_thread(self._check, events)
+        """Return once Kafka has the good events, in our own form, and the dead letters have the bad ones."""
+        batch, good = await asyncio.to_thread(self._check, events)
         if batch.rejects:  # first, so that a failure here counts nothing twice
             await self._send_dead_letters(batch.rejects)
-        rejected = {reject.place for reject in batch.rejects}
-        await self._producer.send([event for place, event in enumerate(events) if place not in rejected])
-        return verdicts_of(Report(len(events) - len(rejected), batch.rejects, []))
+        await self._producer.send(good)
+        return verdicts_of(Report(len(good), batch.rejects, batch.skipped))
 
-    def _check(self, events: list[object]) -> Batch:
+    def _check(self, events: list[object]) -> tuple[Batch, list[Json]]:
         """Validate with the workers' rating scale and kinds, which Redis holds after their first commit."""
         if not self._adopted:
             with self._store.explained():
                 self._adopted = self._store.adopt_settings()
         batch = Batch(self._store.settings)
-        for place, event in enumerate(events):
-            batch.add(event, f"http[{place}]")
-        return batch
+        return batch, [event for index, record in enumerate(events) for event in batch.add(record, f"http[{index}]")]
 
     async def _send_dead_letters(self, rejects: list[Reject]) -> None:
         """Write them directly. A worker might accept an event that the sender was told is rejected."""

@@ -80,7 +80,8 @@ def test_columns_give_the_same_batch_as_single_events(monkeypatch):
     for k, event in enumerate(events):
         single.add(event, k)
     bulk.add_columns({name: [event.get(name) for event in events] for name in INTERACTION_FIELDS}, add_one)
-    assert vars(bulk) == vars(single)
+    for part in ("interactions", "instructions", "identities", "rejects", "skipped"):
+        assert getattr(bulk, part) == getattr(single, part)
     assert len(left) == len(alone)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from stream_recs.errors import BadInput
+from stream_recs.ingest.kind_names import plain
 
 CATALOGUE_FIELDS = ("title", "tags", "hidden", "expires", "boost", "deleted")
 
@@ -61,10 +62,6 @@ class Columns:
 class Layout:
     places: dict[str, int]  # of each field in a row
     kind: str | None  # of a row that states none
-
-
-def plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name).casefold() or name.strip()
 
 
 def listed(header: Sequence[str]) -> str:

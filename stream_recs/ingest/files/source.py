@@ -103,7 +103,7 @@ def add_rows(batch: Batch, rows: Rows, sources: Sequence[Source]) -> None:
     def add_one(k: int) -> None:
         event, origin = events()[k], sources[files[k] or 0].origin(rows.lines[k])
         if isinstance(event, dict):
-            batch.add(event, origin)
+            batch.add_event(event, origin)
         else:
             batch.reject(event.reason, origin, event.text.encode())
 

@@ -18,7 +18,7 @@ from stream_recs.ingest.kafka.failures import explained
 from stream_recs.ingest.kafka.metadata import NO_LEADER
 from stream_recs.ingest.kafka.patched import IdempotentProducer
 from stream_recs.ingest.kafka.topics import Topics
-from stream_recs.ingest.kinds import CUSTOM_KIND, KINDS, kind_name
+from stream_recs.ingest.kinds import usual_kind
 from stream_recs.settings import Settings, Topic
 from stream_recs.store.dead_letters import Reject
 
@@ -70,7 +70,7 @@ class Producer:
         return await self._dead_letters.send(rejects)
 
     def _message(self, event: Mapping[str, Any]) -> Message:
-        role = KINDS.get(kind_name(event), CUSTOM_KIND).topic
+        role = usual_kind(event).topic
         if role == "clicks" and event.get("rating") is not None:
             role = "ratings"
         subject = "item" if role == "items" else "user"

@@ -1,0 +1,41 @@
+"""The one step from a record to events, which Kafka, HTTP, Python and files share.
+
+A record is what a sender wrote: a message, a posted object, a dict or a line of JSON. It is taken out of its envelope.
+Then either the mapping makes events of it, or its fields are given their own names.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from stream_recs.ingest.connect import unwrapped
+from stream_recs.ingest.fields import FIELDS, with_own_names
+from stream_recs.ingest.kinds import kinds_under
+from stream_recs.ingest.mappings import read_mapping
+from stream_recs.settings import Settings
+
+Json = dict[str, Any]
+
+
+class RecordReader:
+    def __init__(self, settings: Settings) -> None:
+        self.mapping = read_mapping(settings.mapping) if settings.mapping else None
+        self._kinds = kinds_under(settings)
+
+    def events(self, record: object) -> list[Json]:
+        """A record's events, not yet validated. It has none if it is of no interest. May raise `ValueError`."""
+        if isinstance(record, BaseModel):
+            return [with_own_names({"kind": getattr(record, "kind", None)} | record.model_dump(exclude_unset=True))]
+        if not isinstance(record, Mapping):
+            raise ValueError("an event must be a JSON object")
+        fields = unwrapped(record if type(record) is dict else dict(record))
+        if self.mapping and not self._is_ours(fields) and (events := self.mapping.events(fields)) is not None:
+            return events
+        return [with_own_names(fields)]
+
+    def _is_ours(self, fields: Json) -> bool:
+        """An event in our own form bypasses the mapping, so that a `forget` or a catalogue can share its topics."""
+        kind = fields.get("kind")
+        is_flat = not isinstance(fields.get("user"), dict | list) and not isinstance(fields.get("item"), dict | list)
+        return type(kind) is str and kind in self._kinds and FIELDS.issuperset(fields) and is_flat
