@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic import Field, PrivateAttr, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from stream_recs.errors import BadInput, Incompatible, explain
@@ -87,6 +87,8 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     read_key: SecretStr | None = None
 
+    _files_read: dict[str, str] = PrivateAttr(default_factory=dict)
+
     @field_validator("kind_aliases", mode="before")
     @classmethod
     def _from_a_flag(cls, given: object) -> object:
@@ -102,6 +104,11 @@ class Settings(BaseSettings):
         if self.rating_min >= self.rating_max:
             raise ValueError("rating_min must be below rating_max")
         return self
+
+    @property
+    def files_read(self) -> dict[str, str]:
+        """The text of each file that a setting names, as it was at start-up. Copies of the settings share it."""
+        return self._files_read
 
     def topic(self, role: Topic) -> str:
         return getattr(self, f"{role.replace('-', '_')}_topic") or f"{self.namespace}.{role}"

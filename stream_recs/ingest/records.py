@@ -20,7 +20,7 @@ Json = dict[str, Any]
 
 class RecordReader:
     def __init__(self, settings: Settings) -> None:
-        self.mapping = read_mapping(settings.mapping) if settings.mapping else None
+        self.mapping = read_mapping(settings.mapping, settings) if settings.mapping else None
         self._kinds = kinds_under(settings)
 
     def events(self, record: object) -> list[Json]:

@@ -1,0 +1,129 @@
+"""Reads a mapping's file into cases. Whatever is wrong with it is a `Mistake`, which names its line."""
+
+from collections.abc import Iterable, Mapping
+
+from yaml import MappingNode, Node, SequenceNode
+
+from stream_recs.ingest.kinds import KINDS, Kind
+from stream_recs.ingest.mappings.cases import NO_KIND, PLACEHOLDERS, Case, Source, Template, Vocabulary, kind_finder
+from stream_recs.ingest.mappings.messages import MessageMapping
+from stream_recs.ingest.mappings.nodes import Mistake, choices, compose, entries, is_null, text_of, value_of
+from stream_recs.ingest.mappings.paths import compile_path, parse_path
+
+__all__ = ["Mistake", "parse"]
+
+Section = Mapping[str, Node]
+
+ID_FIELDS = {"user", "item", "into", "id"}
+FIELDS = {name for kind in KINDS.values() for name in kind.model.model_fields} - {"kind"}
+TEMPLATE_KEYS = FIELDS | {"lines"}
+CONDITIONS = ("when", "skip", "merge_when")
+CASE_KEYS = TEMPLATE_KEYS | {*CONDITIONS, "let", "kind", "kinds", "for"}
+TOP_KEYS = CASE_KEYS | {"batch", "cases"}
+
+
+def parse(text: str, vocabulary: Vocabulary) -> MessageMapping:
+    try:
+        root = compose(text)
+        top, parser = entries(root, TOP_KEYS), _CaseParser(vocabulary)
+        if "cases" not in top:
+            cases = [parser.case(root, [top])]
+        elif isinstance(top["cases"], SequenceNode) and top["cases"].value:
+            cases = [parser.case(node, [top, entries(node, CASE_KEYS)]) for node in top["cases"].value]
+        else:
+            raise Mistake(top["cases"], "cases: expected a list")
+        return MessageMapping(cases, _source("batch", top["batch"]) if "batch" in top else None, parser.kinds)
+    except RecursionError:
+        raise Mistake(1, "the file is nested too deeply") from None
+
+
+class _CaseParser:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary, self.kinds = vocabulary, dict(vocabulary.kinds)
+
+    def case(self, node: Node, layers: list[Section]) -> Case:
+        """`layers` are the top of the file and then the case's own keys, which override those."""
+        keys = {key: value for layer in layers for key, value in layer.items()}
+        shared = _sources(keys, TEMPLATE_KEYS)
+        table = {name: value for section in _sections(layers, "kinds") for name, value in section.items()}
+        renames = {name: None if is_null(kind) else self._known(text_of(kind), kind) for name, kind in table.items()}
+        if table and "kind" not in keys:
+            raise Mistake(keys["kinds"], "kinds: there is no `kind` to say where the names are")
+
+        by_kind, named_at = dict[str, dict[str, Source]](), dict[str, Node]()
+        for section in _sections(layers, "for"):
+            for names, fields in section.items():
+                for name in names.split(","):
+                    kind = self._known(name.strip(), fields)
+                    allowed = {"lines", *_fields_of(self.kinds[kind])}
+                    by_kind[kind] = by_kind.get(kind, {}) | _sources(entries(fields, allowed), allowed)
+                    named_at[kind] = fields
+        kinds = self.kinds | {NO_KIND: KINDS["purchase"]}  # an event with no kind may turn out to be a refund
+        templates = {name: _template(name, kind, shared | by_kind.get(name, {})) for name, kind in kinds.items()}
+
+        kind_source, constant = self._kind(keys["kind"]) if "kind" in keys else (None, NO_KIND)
+        named_at |= {kind: table[name] for name, kind in renames.items() if kind}
+        if constant is not None or not named_at:
+            named_at[constant or NO_KIND] = node
+        if "merge_when" in keys:
+            named_at["merge"] = keys["merge_when"]
+        for kind, where in named_at.items():
+            if missing := sorted(templates[kind].required - templates[kind].fields.keys(), reverse=True):
+                raise Mistake(where, f"no path is given for the {' or the '.join(missing)} of {kind or 'an'} event")
+
+        let = {name: _source(name, path) for section in _sections(layers, "let") for name, path in section.items()}
+        kind_of = kind_finder(renames, self._vocabulary)
+        return Case(templates, kind_of, let, kind=kind_source, **_sources(keys, CONDITIONS))
+
+    def _kind(self, node: Node) -> tuple[Source, str | None]:
+        """The source of `kind`, and the kind if it is constant. A bare name of one of our kinds is no path."""
+        source = _source("kind", node)
+        [tree, *others] = source.trees
+        if others or not (tree["type"] == "literal" or (tree["type"] == "field" and source.text in self.kinds)):
+            return source, None
+        kind = self._known(str(tree["value"]), node)
+        return Source("kind", kind, (), (lambda _scope: kind,), frozenset()), kind
+
+    def _known(self, kind: str, node: Node) -> str:
+        if kind not in self.kinds:
+            raise Mistake(node, f"unknown kind {kind!r}: {choices(kind, self.kinds)} (null skips; kind_weights adds)")
+        return kind
+
+
+def _sections(layers: Iterable[Section], key: str) -> list[Section]:
+    return [entries(layer[key]) for layer in layers if key in layer]
+
+
+def _fields_of(kind: Kind) -> set[str]:
+    """Any interaction may have a `quantity`, since a negative one changes its meaning."""
+    return FIELDS & {*kind.model.model_fields, *(["quantity"] if kind.is_interaction else [])}
+
+
+def _template(name: str, kind: Kind, sources: Mapping[str, Source]) -> Template:
+    fields = {key: source for key, source in sources.items() if key in _fields_of(kind)}
+    required = frozenset(key for key, field in kind.model.model_fields.items() if field.is_required())
+    return Template(name, fields, required, sources.get("lines") if "item" in required else None)
+
+
+def _sources(section: Section, keys: Iterable[str]) -> dict[str, Source]:
+    return {key: _source(key, node) for key, node in section.items() if key in keys}
+
+
+def _source(key: str, node: Node) -> Source:
+    """A path or a constant, or a list of them."""
+    texts, trees = [], []
+    for each in node.value if isinstance(node, SequenceNode) and node.value else [node]:
+        if isinstance(each, MappingNode) or each.tag.endswith((":int", ":float", ":bool")):
+            constant = value_of(entries(each, ["const"]).get("const", each) if isinstance(each, MappingNode) else each)
+            texts.append(repr(constant))
+            trees.append({"type": "literal", "value": constant, "children": []})
+        elif is_null(each) or each.value == []:
+            raise Mistake(each, f"{key}: expected a path")
+        else:
+            texts.append(" ".join(text_of(each).split()))
+            try:
+                trees.append(parse_path(text_of(each)))
+            except ValueError as error:
+                raise Mistake(each, f"{key}: {error}") from None
+    blanks = PLACEHOLDERS if key in ID_FIELDS else frozenset({""})
+    return Source(key, " or ".join(texts), tuple(trees), tuple(map(compile_path, trees)), blanks)
