@@ -1,14 +1,15 @@
-"""Parquet, read by DuckDB. Its cells are spelled as text, so that they mean what they would in CSV."""
+"""Parquet, read by DuckDB."""
 
+import re
 import sys
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stream_recs.errors import BadInput
-from stream_recs.ingest.files.columns import Columns, Layout, match_table
+from stream_recs.ingest.files.cells import as_float32
+from stream_recs.ingest.files.columns import Columns
 from stream_recs.ingest.files.rows import Rows
-from stream_recs.ingest.files.tables import Table
+from stream_recs.ingest.files.typed_tables import TypedColumn, TypedTable
 
 CHUNK_ROWS = 2048  # DuckDB reads this many at once, however long they are
 MAX_CHUNK_BYTES = 64 << 20  # more than that many good events can hold
@@ -19,6 +20,8 @@ CONFIG: dict[str, Any] = {
     "memory_limit": "512MiB",
     "temp_directory": "",  # or it would spill into the working folder
 }
+# Python gets these types as they are, alone or in lists. Any other comes as DuckDB spells it.
+AS_VALUES = re.compile(r"(BLOB|DECIMAL|FLOAT|DOUBLE|STRUCT|MAP).*|U?(TINY|SMALL|BIG)?INT(EGER)?\[\d*\]|.*\]\[\d*\]")
 
 
 def read_parquet(descriptor: int, columns: Columns) -> Iterator[Rows]:
@@ -28,17 +31,16 @@ def read_parquet(descriptor: int, columns: Columns) -> Iterator[Rows]:
 
     # By its descriptor, since DuckDB would take the user's name for a pattern or a URL.
     path = f"/dev/fd/{descriptor}"
-    table = f"read_parquet('{path}', hive_partitioning = false)"
+    file = f"read_parquet('{path}', hive_partitioning = false)"
     with duckdb.connect(config=CONFIG) as database:
         try:
-            described = database.execute(f"DESCRIBE FROM {table}").fetchall()
-            layout = match_table([column[0] for column in described], columns)
-            cells = [_as_text(place, described[place][1]) for place in layout.places.values()]
-            _refuse_long_rows(database, table, cells)
-            database.execute(f"SELECT {', '.join(cells)} FROM {table}")
-            rows = chain.from_iterable(iter(lambda: database.fetchmany(CHUNK_ROWS), []))
-            selected = Layout({name: place for place, name in enumerate(layout.places)}, layout.kind)
-            yield from Table(selected, columns.time_format, len(cells), None).read_records(enumerate(rows, 1))
+            database.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")  # whatever the machine's are
+            names, types, *_ = zip(*database.execute(f"DESCRIBE FROM {file}").fetchall(), strict=True)
+            are_times = (each.startswith(("TIMESTAMP", "DATE")) for each in types)
+            table = TypedTable(list(map(TypedColumn, _as_written(database, path, names), are_times)), columns)
+            _refuse_long_rows(database, file, table.places)
+            database.execute(f"SELECT {', '.join(_selected(at, types[at]) for at in table.places)} FROM {file}")
+            yield from table.read(_chunks(database, [types[at] for at in table.places]), first_line=1)
         except duckdb.OutOfMemoryException:
             raise BadInput(f"its values are too long to read in {CONFIG['memory_limit']}: save it as CSV") from None
         except duckdb.Error as error:
@@ -46,11 +48,11 @@ def read_parquet(descriptor: int, columns: Columns) -> Iterator[Rows]:
             raise BadInput(f"unreadable Parquet: {' '.join(reason.split())}") from None
 
 
-def _refuse_long_rows(database: Any, table: str, cells: list[str]) -> None:
+def _refuse_long_rows(database: Any, file: str, places: Sequence[int]) -> None:
     """DuckDB's memory limit does not count the results that it hands over."""
-    size = " + ".join(f"strlen({cell})" for cell in cells)
+    size = " + ".join(f"coalesce(strlen(#{place + 1}::VARCHAR), 0)" for place in places)
     (row,) = database.execute(
-        f"""WITH sizes AS (SELECT row_number() OVER () AS row, {size} AS size FROM {table})
+        f"""WITH sizes AS (SELECT row_number() OVER () AS row, {size} AS size FROM {file})
         SELECT min(longest) FROM (
             SELECT arg_max(row, size) AS longest FROM sizes
             GROUP BY row // {CHUNK_ROWS} HAVING sum(size) > {MAX_CHUNK_BYTES}
@@ -62,9 +64,19 @@ def _refuse_long_rows(database: Any, table: str, cells: list[str]) -> None:
         )
 
 
-def _as_text(place: int, sql_type: str) -> str:
-    """SQL for a column as CSV would spell it."""
-    value = f"to_json(#{place + 1})::VARCHAR" if sql_type.endswith("]") else f"#{place + 1}::VARCHAR"
-    if sql_type in ("FLOAT", "DOUBLE"):  # pandas stores whole ids as floats once one is missing
-        value = rf"regexp_replace({value}, '\.0$', '')"
-    return f"coalesce({value}, '')"
+def _as_written(database: Any, path: str, names: Sequence[str]) -> list[str]:
+    """DuckDB numbers a name that recurs, which would hide that either column could be meant."""
+    written = {name for (name,) in database.execute(f"SELECT name FROM parquet_schema('{path}')").fetchall()}
+    return [name if name in written else name.rpartition("_")[0] for name in names]
+
+
+def _selected(place: int, sql_type: str) -> str:
+    if AS_VALUES.fullmatch(sql_type):
+        return f"#{place + 1}"
+    return f"#{place + 1}::VARCHAR[]" if sql_type.endswith("]") else f"#{place + 1}::VARCHAR"
+
+
+def _chunks(database: Any, types: Sequence[str]) -> Iterator[list[Sequence[Any]]]:
+    while rows := database.fetchmany(CHUNK_ROWS):
+        columns = zip(zip(*rows, strict=True), types, strict=True)
+        yield [as_float32(values) if sql_type == "FLOAT" else values for values, sql_type in columns]

@@ -1,0 +1,60 @@
+"""Tables whose columns have types: Parquet files and data frames."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from stream_recs.ingest.files.cells import as_id, as_list, as_text
+from stream_recs.ingest.files.columns import Columns, Layout, match_table
+from stream_recs.ingest.files.rows import PAGE_BYTES, Rows, Unreadable
+from stream_recs.ingest.files.tables import Record, Table
+
+ID_FIELDS = ("user", "item", "id", "into")
+TIME_FIELDS = ("ts", "expires")
+SPELLINGS: dict[str, Callable[[Any], str]] = dict.fromkeys(ID_FIELDS, as_id) | {"tags": as_list}
+MAX_PAGE_BYTES = 8 * PAGE_BYTES  # of a chunk that is read as one page
+
+Chunk = Sequence[Sequence[Any]]  # the values of some rows, by column
+
+
+class TypedColumn(NamedTuple):
+    name: str
+    is_time: bool
+
+
+class TypedTable:
+    """`places` are the columns to read."""
+
+    def __init__(self, header: Sequence[TypedColumn], columns: Columns, table: type[Table] = Table) -> None:
+        layout = match_table([column.name for column in header], columns)
+        self.places, self._fields = list(layout.places.values()), list(layout.places)
+        has_text_times = any(not header[at].is_time for name, at in layout.places.items() if name in TIME_FIELDS)
+        selected = Layout({name: place for place, name in enumerate(layout.places)}, layout.kind)
+        self._table = table(selected, columns.time_format if has_text_times else None, len(self.places), None)
+
+    def read(self, chunks: Iterable[Chunk], first_line: int) -> Iterator[Rows]:
+        for chunk in chunks:
+            lines = range(first_line, first_line := first_line + len(chunk[0]))
+            try:
+                cells = list(map(_cells, self._fields, chunk))
+            except ValueError:
+                yield from self._table.read_records(map(self._record, lines, zip(*chunk, strict=True)))
+                continue
+            is_small = sum(sum(map(len, column)) for column in cells) <= MAX_PAGE_BYTES
+            if is_small and (rows := self._table.read_columns(lines, cells)):
+                yield rows
+            else:
+                yield from self._table.read_records(zip(lines, zip(*cells, strict=True), strict=True))
+
+    def _record(self, line: int, values: Sequence[Any]) -> Record:
+        cells: list[str] = []
+        for name, value in zip(self._fields, values, strict=True):
+            try:
+                cells += _cells(name, [value])
+            except ValueError as error:
+                return line, Unreadable(f"{name}: {error}", ",".join(map(str, values)))
+        return line, cells
+
+
+def _cells(field: str, values: Sequence[Any]) -> list[str]:
+    is_plain = set(map(type, values)) <= {str, int}
+    return list(map(str if is_plain else SPELLINGS.get(field, as_text), values))
