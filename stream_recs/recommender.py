@@ -1,6 +1,6 @@
 """The Python API. NumPy and numba are imported only by the calls that need them, so cached lookups start fast."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, get_args
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from stream_recs.serving.on_demand import Queries
 
 Id = str | int
+DataFrame = Any  # none of their libraries need be installed
 
 
 class Recommender:
@@ -75,8 +76,26 @@ class Recommender:
 
         return Queries(self.store, lambda: self.engine.replica())
 
-    def learn(self, events: Iterable[Mapping[str, Any] | BaseModel]) -> Report:
-        """Learn dicts or event models. Bad ones go to the dead letters, and the rest are in the lists on return."""
+    def learn(
+        self,
+        events: Iterable[Mapping[str, Any] | BaseModel] | DataFrame,
+        *,
+        columns: Mapping[str, Hashable] | None = None,
+        kind: str | None = None,
+        time_format: str | None = None,
+    ) -> Report:
+        """Learn dicts, event models, or a data frame of pandas, Polars or Arrow.
+
+        Bad events go to the dead letters, and the rest are in the lists on return. A frame is read as a file is: it is
+        checked whole, and then learned in time order. The keywords describe it as the flags of `load` describe a file.
+        """
+        from stream_recs.ingest.frames import FrameSource, as_frame, described_by
+
+        if frame := as_frame(events):
+            with FrameSource(frame, self.engine.batch().settings, described_by(columns, kind, time_format)) as source:
+                return source.by_row(self.engine.learn_batches(source.batches(self.engine.batch)))
+        if columns or kind or time_format:
+            raise BadInput("columns, kind and time_format describe a data frame: for dicts, see the setting `mapping`")
         if isinstance(events, Mapping | BaseModel | str | bytes):
             raise BadInput("learn takes a list of events: put a single one in [ ]")
         return self.engine.learn_events(events)

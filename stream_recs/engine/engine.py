@@ -16,6 +16,7 @@ from stream_recs.engine.sync import Sync
 from stream_recs.engine.warm_up import warm_up
 from stream_recs.errors import Incompatible, StreamRecsError, Unavailable
 from stream_recs.ingest.batch import MAX_BATCH_EVENTS, Batch, Report
+from stream_recs.ingest.frames.rows import with_advice
 from stream_recs.store.connection import Store
 from stream_recs.store.head import current_head
 from stream_recs.store.migrations import upgrading
@@ -79,8 +80,12 @@ class Engine:
             pass
 
     def learn_events(self, events: Iterable[object]) -> Report:
+        return self.learn_batches(self._batches(events))
+
+    def learn_batches(self, batches: Iterable[Batch]) -> Report:
+        """As `learn`, with one report for all."""
         total, done = Report(0, [], []), 0
-        for report in self.learn(self._batches(events)):
+        for report in self.learn(batches):
             total.accepted += report.accepted
             total.rejects += [reject._replace(place=done + reject.place) for reject in report.rejects]
             total.ignored += [done + place for place in report.ignored]
@@ -92,7 +97,8 @@ class Engine:
         while True:
             batch = self.batch()
             for number, event in numbered:
-                batch.add(event, number)
+                if not batch.add(event, number) and batch.rejects and batch.rejects[-1].origin == str(number):
+                    batch.rejects[-1] = with_advice(batch.rejects[-1], event)
                 if batch.is_full:
                     break
             if not len(batch):

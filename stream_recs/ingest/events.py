@@ -1,5 +1,6 @@
 """The events that producers send, and the form that each field must have."""
 
+import math
 import re
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
@@ -97,6 +98,12 @@ def _within_boost_range(boost: float) -> float:
     return boost
 
 
+def _not_nan(title: Any) -> Any:
+    if isinstance(title, float) and math.isnan(title):
+        raise ValueError("must be text, not NaN")
+    return title
+
+
 User = Annotated[Id, Field(validation_alias=AliasChoices("user", "user_id"))]
 Item = Annotated[Id, Field(validation_alias=AliasChoices("item", "item_id"))]
 Ignored = Annotated[None, BeforeValidator(lambda _given: None)]
@@ -171,7 +178,7 @@ class ItemEvent(BaseEvent):
 
     kind: Literal["item"] = "item"
     item: Item
-    title: str | None = Field(None, max_length=MAX_TITLE_LENGTH)
+    title: Annotated[str, Field(max_length=MAX_TITLE_LENGTH), BeforeValidator(_not_nan)] | None = None
     tags: list[Id] | None = Field(None, max_length=MAX_TAGS)
     hidden: bool | None = None
     expires: Time | None = None

@@ -71,9 +71,12 @@ class Source:
     def notes(self) -> list[str]:
         return [f"{self.name}: {note}" for note in self.survey.notes(self.settings)]
 
+    def _pages(self) -> Iterator[Rows]:
+        return read_rows(self.path, self.columns)
+
     def _read(self) -> None:
         digest = Digest()
-        for page in read_rows(self.path, self.columns):
+        for page in self._pages():
             self.spool.append(page)
             self.survey.add(page)
             digest.add(page)
