@@ -37,7 +37,7 @@ def epoch_seconds(moment: Any) -> float:
             raise ValueError("a date or epoch seconds?")
         moment = float(moment) if re.fullmatch(r"\d+(\.\d+)?", moment) else datetime.fromisoformat(moment)
     if isinstance(moment, datetime):
-        return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0.0)
+        return max((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp(), 0.0)
     if isinstance(moment, bool) or not isinstance(moment, int | float) or not 0 <= moment < MILLISECONDS_FROM * 1000:
         raise ValueError(TIME_FORMS)
     return moment / 1000 if moment >= MILLISECONDS_FROM else float(moment)
