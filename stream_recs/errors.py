@@ -18,6 +18,10 @@ class Unavailable(StreamRecsError):
     """A server is down, full or refusing. The same call may work later."""
 
 
+class RegistryUnavailable(Unavailable):
+    """A message's schema cannot be had for now, which is no fault of the message."""
+
+
 class Incompatible(StreamRecsError, ValueError):
     """The server, or the state stored in it, cannot be used with these settings."""
 

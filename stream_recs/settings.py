@@ -82,6 +82,13 @@ class Settings(BaseSettings):
     stall_timeout: float = Field(120, gt=0)
     metrics_port: int | None = Field(None, ge=1, le=65535)
 
+    schema_registry_url: str | None = Field(None, repr=False)
+    schema_registry_username: str | None = Field(None, repr=False)
+    schema_registry_password: SecretStr | None = None
+    schema_registry_ca_file: Path | None = None
+    schema_registry_cert_file: Path | None = None
+    schema_registry_key_file: Path | None = None
+
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
     api_key: SecretStr | None = None

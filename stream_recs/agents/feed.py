@@ -15,7 +15,7 @@ from stream_recs.agents.backlog import Poll, decode, take_poll
 from stream_recs.agents.fetcher import Fetcher
 from stream_recs.agents.partition import Partition
 from stream_recs.agents.unreadable import UnreadableLog, in_words
-from stream_recs.agents.watchdog import WaitingForRedis
+from stream_recs.agents.watchdog import WaitingFor
 from stream_recs.errors import Unavailable
 from stream_recs.ingest.kafka.fetching import TopicPartition
 from stream_recs.store import offsets
@@ -35,9 +35,9 @@ class Assignment(NamedTuple):
 class Feed:
     """Finish with one poll before asking for the next."""
 
-    def __init__(self, fetcher: Fetcher, store: Store, waiting_for_redis: WaitingForRedis = nullcontext) -> None:
+    def __init__(self, fetcher: Fetcher, store: Store, waiting_for: WaitingFor = nullcontext) -> None:
         self._fetcher, self._cluster, self._store = fetcher, fetcher.cluster, store
-        self._waiting_for_redis = waiting_for_redis
+        self._waiting_for = waiting_for
         # The assignment and the topics' ids at the last rewind. A change in either calls for another.
         self._assignment: Assignment | None = None
         self._ids: dict[str, str | None] = {}
@@ -130,5 +130,5 @@ class Feed:
             poll.error = Unavailable(f"Kafka at {self._store.settings.kafka}: {'; '.join(in_words(unreadable))}")
 
     async def _stored(self, sources: list[str] | None) -> dict[str, int]:
-        with self._waiting_for_redis("read the offsets"):
+        with self._waiting_for(f"Redis at {self._store.address} to read the offsets"):
             return await asyncio.to_thread(offsets.stored_offsets, self._store, sources)

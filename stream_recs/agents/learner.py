@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
@@ -11,10 +11,11 @@ from typing import Any, TypeVar
 
 from stream_recs.agents.backlog import Poll
 from stream_recs.agents.partition import Message
-from stream_recs.agents.watchdog import WaitingForRedis
+from stream_recs.agents.watchdog import WaitingFor
 from stream_recs.engine.metrics import WriterMetrics
-from stream_recs.errors import OffsetsMoved
+from stream_recs.errors import OffsetsMoved, RegistryUnavailable
 from stream_recs.ingest.batch import Batch
+from stream_recs.ingest.schemas.access import Access
 from stream_recs.recommender import Recommender
 from stream_recs.store.offsets import Span
 
@@ -40,30 +41,33 @@ class Decoded:
 class Learner:
     """The engine runs on a thread of its own, so that signals and rebalances are attended to meanwhile."""
 
-    def __init__(
-        self, recs: Recommender, metrics: WriterMetrics, waiting_for_redis: WaitingForRedis = nullcontext
-    ) -> None:
-        self._engine, self._metrics, self._waiting_for_redis = recs.engine, metrics, waiting_for_redis
+    def __init__(self, recs: Recommender, metrics: WriterMetrics, waiting_for: WaitingFor = nullcontext) -> None:
+        self._engine, self._metrics, self._waiting_for = recs.engine, metrics, waiting_for
+        access = Access.of(recs.settings)
+        self._redis = f"Redis at {recs.store.address}"
+        self._registry = access.url and f"the schema registry at {access.address()}"
         self._thread = ThreadPoolExecutor(1, "engine")
         self._refreshed_at, self._lag, self._unreadable_lag = 0.0, 0, 0
         self.needs_maintenance = False  # whether `refresh` has work to do even if no message comes
 
     async def decode(self, poll: Poll) -> AsyncIterator[Decoded]:
-        """The poll's batches. Each starts where the last one ended, so they stop at one that is not committed."""
-        offsets, messages, left = dict(poll.starts), iter(poll.messages), len(poll.messages)
-        self._lag, self._unreadable_lag = poll.lag + left, poll.unreadable_lag
-        while left:
-            batch, taken = await self._run("read the settings", self._next_batch, messages, offsets)
-            left -= len(taken)
-            yield (decoded := Decoded(batch, len(taken), taken[0].sent, ends_poll=not left))
+        """Empty a poll into batches. Each starts where the last one ended, so they stop at one that is not committed.
+
+        If it raises `Unavailable`, the poll keeps the messages that are left, and it can be called again.
+        """
+        self._lag, self._unreadable_lag = poll.lag + len(poll.messages), poll.unreadable_lag
+        while poll.messages:
+            batch = await self._run(f"{self._redis} to read the settings", self._engine.batch)
+            taken = await self._run(self._registry or "a batch to be decoded", _fill, batch, poll)
+            yield (decoded := Decoded(batch, len(taken), taken[0].sent, ends_poll=not poll.messages))
             if not decoded.is_committed:
-                return
+                poll.messages.clear()
 
     async def commit(self, decoded: Decoded) -> bool:
         """False if the offsets in Redis are not at the batch's start. The feed then notices that too, and rewinds."""
         commit = partial(self._engine.commit, wait_for_replicas=False)  # Kafka still has what a failover loses
         with suppress(OffsetsMoved):
-            self._metrics.committed(await self._run("commit", commit, decoded.batch), decoded.sent)
+            self._metrics.committed(await self._run(f"{self._redis} to commit", commit, decoded.batch), decoded.sent)
             self._lag -= decoded.messages
             decoded.is_committed = True
         return decoded.is_committed
@@ -80,27 +84,33 @@ class Learner:
 
     async def refresh(self) -> None:
         """Write every stale list, do one step of the engine's maintenance, and report the lag."""
-        await self._run("write the lists", self._refresh)
-
-    def _next_batch(self, left: Iterator[Message], offsets: dict[str, int | None]) -> tuple[Batch, list[Message]]:
-        """Fill a batch from `left`, and move `offsets` past the messages that it took."""
-        batch, messages = self._engine.batch(), []
-        for message in left:
-            messages.append(message)
-            if message.value is not None:
-                batch.add_json(message.value, message, message.sent)
-                if batch.is_full:
-                    break
-        for partition, last in {message.partition: message.offset for message in messages}.items():
-            batch.spans[partition.source] = Span(offsets[partition.source], last + 1)
-            offsets[partition.source] = last + 1
-        return batch, messages
+        await self._run(f"{self._redis} to write the lists", self._refresh)
 
     def _refresh(self) -> None:
         self.needs_maintenance = self._engine.refresh(hurried=self._lag > BACKLOG)
         self._metrics.refreshed(self._lag + self._unreadable_lag)
         self._refreshed_at = time.monotonic()
 
-    async def _run(self, purpose: str, step: Callable[..., Result], *arguments: Any) -> Result:
-        with self._waiting_for_redis(purpose):
+    async def _run(self, waits_for: str, step: Callable[..., Result], *arguments: Any) -> Result:
+        with self._waiting_for(waits_for):
             return await asyncio.get_running_loop().run_in_executor(self._thread, step, *arguments)
+
+
+def _fill(batch: Batch, poll: Poll) -> list[Message]:
+    """Move messages from a poll to a batch. They stop before one whose schema cannot be had, unless it is the first."""
+    taken: list[Message] = []
+    try:
+        for message in poll.messages:
+            if message.value is not None:
+                batch.add_json(message.value, message, message.sent)
+            taken.append(message)
+            if batch.is_full:
+                break
+    except RegistryUnavailable:
+        if not taken:
+            raise
+    for partition, last in {message.partition: message.offset for message in taken}.items():
+        batch.spans[partition.source] = Span(poll.starts[partition.source], last + 1)
+        poll.starts[partition.source] = last + 1
+    del poll.messages[: len(taken)]
+    return taken

@@ -17,18 +17,18 @@ TICK = 0.25
 REPEAT_WARNING_AFTER = 10.0
 STOP_WITHIN = 8.0  # seconds; Docker kills after 10
 NOT_READY_AFTER = 10.0
-SLOW_STEP = 1.0  # a step that has waited this long for Redis is the one to blame
+SLOW_STEP = 1.0  # a step that has waited this long for a server is the one to blame
 ERROR_LASTS = 5.0  # an error that has not recurred for this long is no longer blamed
 
-WaitingForRedis = Callable[[str], AbstractContextManager[object]]
+WaitingFor = Callable[[str], AbstractContextManager[object]]  # takes the server's name, and what it is to do
 
 
 class Watchdog:
     """Watches from a thread of its own. It may end the process at any moment, since every commit is atomic."""
 
-    def __init__(self, patience: float, kafka: str | None, redis: object) -> None:
-        self._patience, self._kafka, self._redis = patience, kafka, redis
-        self._steps: list[tuple[float, str]] = []  # those that wait for Redis: since when, and to do what
+    def __init__(self, patience: float, kafka: str | None) -> None:
+        self._patience, self._kafka = patience, kafka
+        self._steps: list[tuple[float, str]] = []  # those that wait for a server: since when, and for what
         self._stalled_for = 0.0
         self._error, self._failed_at = "", 0.0
         self._throttle = Throttle(REPEAT_WARNING_AFTER)
@@ -51,8 +51,8 @@ class Watchdog:
         self._error, self._failed_at = str(error), time.monotonic()
 
     @contextmanager
-    def waiting_for_redis(self, purpose: str) -> Iterator[None]:
-        self._steps.append(step := (time.monotonic(), purpose))
+    def waiting_for(self, what: str) -> Iterator[None]:
+        self._steps.append(step := (time.monotonic(), what))
         try:
             yield
         finally:
@@ -72,9 +72,9 @@ class Watchdog:
 
     def _cause(self) -> str:
         now = time.monotonic()
-        since, purpose = min(self._steps.copy(), default=(now, ""))
+        since, what = min(self._steps.copy(), default=(now, ""))
         if now > since + SLOW_STEP:
-            return f"waiting for Redis at {self._redis} to {purpose}"
+            return f"waiting for {what}"
         if self._error and now < self._failed_at + ERROR_LASTS:
             return self._error
         return f"waiting for Kafka at {self._kafka}: {last_logged_error.text or 'the consumer group has not formed'}"

@@ -40,11 +40,11 @@ RETRY_AFTER = 0.5
 class Worker:
     def __init__(self, recs: Recommender, metrics: WriterMetrics) -> None:
         self._settings = settings = recs.settings
-        self.watchdog = Watchdog(settings.stall_timeout, settings.kafka, recs.store.address)
+        self.watchdog = Watchdog(settings.stall_timeout, settings.kafka)
         self._topics = Topics(settings)
         self._fetcher, self._dead_letters = Fetcher(self._topics), DeadLetters(self._topics)
-        self._feed = Feed(self._fetcher, recs.store, self.watchdog.waiting_for_redis)
-        self._learner = Learner(recs, metrics, self.watchdog.waiting_for_redis)
+        self._feed = Feed(self._fetcher, recs.store, self.watchdog.waiting_for)
+        self._learner = Learner(recs, metrics, self.watchdog.waiting_for)
 
         self._app = app = App(settings, input_topics(settings), self._on_group_error)
         self._polls, self._batches, self._commits = Handoff[Poll](app), Handoff[Decoded](app), Handoff[Decoded](app)
@@ -78,13 +78,20 @@ class Worker:
                         await self._polls.put(poll)
 
     async def _decode(self, polls: AsyncIterable[Poll]) -> None:
-        """Validate a poll's messages, a batch at a time. A stop or a rebalance drops the rest of the poll."""
+        """Validate a poll's messages, a batch at a time. A stop or a rebalance drops the rest of the poll.
+
+        While the schema registry is away, the poll is kept and tried again.
+        """
         async for poll in polls:
-            async with self._handling_errors():
-                async for decoded in self._learner.decode(poll):
-                    if self._stopping.is_set() or self._app.rebalancing:
-                        break
-                    await self._batches.put(decoded)
+            while poll.messages and not self._is_interrupted:
+                async with self._handling_errors():
+                    async for decoded in self._learner.decode(poll):
+                        if not self._is_interrupted:
+                            await self._batches.put(decoded)
+
+    @property
+    def _is_interrupted(self) -> bool:
+        return self._stopping.is_set() or self._app.rebalancing
 
     async def _commit(self, batches: AsyncIterable[Decoded]) -> None:
         """Store a batch's events and its offsets in one transaction."""

@@ -13,6 +13,7 @@ import msgspec
 from stream_recs.cli.options import connect, setting_flags
 from stream_recs.errors import BadInput, OffsetsMoved
 from stream_recs.ingest.files.source import printable
+from stream_recs.ingest.messages import check_registry_settings
 from stream_recs.recommender import Recommender
 from stream_recs.store import dead_letters as stored
 from stream_recs.store.dead_letters import KEPT, DeadLetter
@@ -55,20 +56,17 @@ def list_letters(n: int, as_json: bool, **flags: Any) -> None:
 @dead_letters.command()
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 @click.option("--corrected", type=click.File("rb"), help="The output of `list --json`, with its payloads put right.")
-@setting_flags("redis_url", "namespace", "mapping", "kind_aliases")
+@setting_flags("redis_url", "namespace", "mapping", "kind_aliases", "schema_registry_url")
 def retry(ids: Sequence[str], corrected: IO[bytes] | None, **flags: Any) -> None:
     """Learn those that are now valid, once, and take them off the list. With no ID or file, try them all."""
     corrections = _read_corrections(corrected) if corrected else {}
     with connect(**flags) as recs:
+        check_registry_settings(recs.settings)
         kept = {letter.id: letter for letter in reversed(stored.latest(recs.store, KEPT))}
         chosen = dict.fromkeys(ids or (corrections if corrected else kept))
         if unknown := [name for name in ids if name not in kept]:
             raise BadInput(f"there is no dead letter {printable(unknown[0])}")
-        letters = [
-            replace(letter, payload=corrections[name], truncated=False) if name in corrections else letter
-            for name, letter in kept.items()
-            if name in chosen
-        ]
+        letters = [_corrected(letter, corrections.get(name)) for name, letter in kept.items() if name in chosen]
         writer = Writer(recs.store)
         failures = [(letter.id, reason) for letter in letters if (reason := _retry(recs, writer, letter))]
         if len(failures) < len(letters):
@@ -76,6 +74,13 @@ def retry(ids: Sequence[str], corrected: IO[bytes] | None, **flags: Any) -> None
     for name, reason in failures[:REASONS_SHOWN]:
         click.echo(printable(f"{name}  {reason}"), err=True)
     click.echo(f"Learned {len(letters) - len(failures):,}; {len(failures):,} are still rejected.")
+
+
+def _corrected(letter: DeadLetter, payload: bytes | None) -> DeadLetter:
+    """A binary payload does not survive being listed as text, so one that was not changed is taken as it was kept."""
+    if payload is None or payload == letter.payload.decode(errors="replace").encode():
+        return letter
+    return replace(letter, payload=payload, truncated=False)
 
 
 def _retry(recs: Recommender, writer: Writer, letter: DeadLetter) -> str | None:

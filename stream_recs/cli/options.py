@@ -19,6 +19,7 @@ HELP = {
     "shrink": "How strongly similarities with few shared ratings are damped; 0 for none.  [default: 10]",
     "mapping": "A preset (segment, ga4, snowplow), or a file that says where each field is in a message.",
     "kind_aliases": 'Other names for kinds, as JSON: {"transaction": "purchase", "page": null}.',
+    "schema_registry_url": "The schema registry of Avro, Protobuf and JSON Schema messages.",
     "partitions": "Partitions of each topic that has to be created.  [default: 6]",
     "metrics_port": "Serve Prometheus metrics on this port.",
     "host": "The address to listen on.  [default: 127.0.0.1]",

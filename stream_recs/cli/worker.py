@@ -10,10 +10,14 @@ from stream_recs.cli.file_options import progress_bar
 from stream_recs.cli.interpreter import suit_bulk_work
 from stream_recs.cli.options import connect, setting_flags
 from stream_recs.errors import BadInput
+from stream_recs.ingest.messages import check_registry_settings
 from stream_recs.recommender import Recommender
 from stream_recs.settings import read_settings
 
-WRITER_SETTINGS = ("kafka", "redis_url", "namespace", "rating_min", "rating_max", "shrink", "mapping", "kind_aliases")
+WRITER_SETTINGS = (
+    *("kafka", "redis_url", "namespace", "rating_min", "rating_max", "shrink"),
+    *("mapping", "kind_aliases", "schema_registry_url"),
+)
 
 
 @click.command()
@@ -79,6 +83,7 @@ def _start(recs: Recommender) -> None:
         async with Topics(recs.settings):
             pass
 
+    check_registry_settings(recs.settings)
     asyncio.run(reach_kafka())
     logging.getLogger("stream_recs").info("loading namespace %s from %s", recs.settings.namespace, recs.store.address)
     recs.engine.start()

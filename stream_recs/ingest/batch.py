@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
-from pydantic_core import SchemaValidator, core_schema, from_json, to_json
+from pydantic_core import SchemaValidator, core_schema, to_json
 
 from stream_recs.errors import explain
 from stream_recs.ingest.event_ids import Identity
@@ -19,6 +19,7 @@ from stream_recs.ingest.events import Event, PurchaseEvent
 from stream_recs.ingest.fields import NEED_NO_READING
 from stream_recs.ingest.kind_names import KindNames
 from stream_recs.ingest.kinds import CUSTOM_KIND, KINDS, kinds_under
+from stream_recs.ingest.messages import read_message
 from stream_recs.ingest.records import Json, RecordReader
 from stream_recs.settings import Settings
 from stream_recs.store.dead_letters import Reject
@@ -135,11 +136,14 @@ class Batch:
         return self._size >= self._capacity or self._rejected_bytes >= MAX_REJECTED_BYTES
 
     def add_json(self, message: bytes, origin: object, sent: float | None = None) -> None:
-        """Add a message that holds one record or an array of them. `sent` is the time of its arrival."""
+        """Add a message that holds one record or an array of them. `sent` is the time of its arrival.
+
+        It may also be in a schema registry's framing. If that raises `RegistryUnavailable`, nothing has been added.
+        """
         try:
             if len(message) > MAX_MESSAGE_BYTES:
                 raise ValueError(f"a message may have at most {MAX_MESSAGE_BYTES} bytes")
-            body = from_json(message)
+            body = read_message(message, self.settings, self._now)
             if type(body) is list and len(body) > MAX_MESSAGE_EVENTS:
                 raise ValueError(f"a message may hold at most {MAX_MESSAGE_EVENTS} events")
         except ValueError as error:
