@@ -20,7 +20,7 @@ def unwrapped(record: Json) -> Json:
     try:
         # A connector that reads lines or queues passes their JSON on as a string.
         payload = from_json(payload) if type(payload) is str else _value(payload, record["schema"] or {})
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError(f"the payload of a Kafka Connect envelope is unreadable: {error}") from None
     if type(payload) is not dict:
         raise ValueError("the payload of a Kafka Connect envelope must be a JSON object")

@@ -59,4 +59,4 @@ def test_every_dependency_is_pinned():
                 follow(distribution(each.name).requires or (), each.extras)
 
     follow(project["dependencies"] + project["optional-dependencies"]["dev"], ())
-    assert {name for name, *_ in needed} - pinned == set()
+    assert {name for name, *_ in needed} - pinned == {project["name"]}  # `dev` includes another extra
