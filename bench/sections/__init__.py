@@ -12,6 +12,7 @@ from bench.sections import (
     http,
     load,
     lookups,
+    mapped,
     memory,
     python_api,
     scale,
@@ -27,6 +28,7 @@ from bench.sections import (
 _IN_ORDER = (
     stream,
     cpu,
+    mapped,
     memory,
     sizing,
     lookups,
