@@ -5,6 +5,8 @@ x-settings: &settings
   STREAM_RECS_KAFKA: kafka:19092
   STREAM_RECS_REDIS_URL: redis://redis:6379/0
   STREAM_RECS_HOST: 0.0.0.0 # within the container; `ports` decides what the machine exposes
+  STREAM_RECS_MAPPING: ${STREAM_RECS_MAPPING:-} # a file must also be mounted, under `x-stream-recs`
+  STREAM_RECS_KIND_ALIASES: ${STREAM_RECS_KIND_ALIASES:-}
 
 x-stream-recs: &stream-recs
   build: .

@@ -15,11 +15,13 @@ from bench.logs import Log
 from bench.processes import ROOT, Process
 from bench.report import Row, Target, p99, rounded
 from bench.rig import Rig
-from bench.sections import SECTIONS, catalogue, churn, freshness, stories, up
+from bench.sections import SECTIONS, catalogue, churn, freshness, mapped, stories, up
 from bench.traffic import Watch
 from scripts import kafka
 from stream_recs import Recommender
 from stream_recs.errors import BadInput, Unavailable
+from stream_recs.ingest.events import epoch_seconds
+from stream_recs.ingest.mappings import read_mapping
 from stream_recs.store.server import find_server
 
 HEADER = "user,item,kind,rating,ts\n"
@@ -118,6 +120,20 @@ def test_each_story_is_catalogued_once_before_its_first_click(tmp_path):
         kinds[event["item"]].append(event["kind"])
     assert all(first == "item" and set(rest) == {"click"} for first, *rest in kinds.values())
     assert sum(map(len, kinds.values())) == log.events + len(kinds)
+
+
+def test_the_mapped_stream_holds_the_logs_events():
+    log = [
+        {"user": "a", "item": "x", "kind": "click", "ts": 5},
+        {"user": "a", "item": "x", "kind": "purchase", "ts": 6},
+        {"user": "a", "item": "y", "kind": "purchase", "ts": 6},
+        {"user": "b", "item": "y", "kind": "rating", "rating": 4, "ts": 6.5},
+    ]
+    messages = list(mapped.as_segment(log))
+    events = [event for message in messages for event in read_mapping("segment").events(message)]
+    assert len(messages) == 3
+    for event, logged in zip(events, log, strict=True):
+        assert (event | {"ts": epoch_seconds(event["ts"])}).items() >= logged.items()
 
 
 def test_a_run_ends_only_when_every_list_is_readable(recs):

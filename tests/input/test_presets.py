@@ -102,8 +102,8 @@ def test_a_placeholder_is_no_id(write, placeholder):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_plain_events_share_the_stream(preset, open_shop):
     with open_shop(preset) as recs:
-        plain = [{"user": user, "item": "mug", "ts": NOON} for user in ("ann", "bob")]
-        noisy = {"type": "track", "messageId": "m", "event_name": "erase", "app_id": "crm", "event_id": "e"}
+        noisy = {"messageId": "m", "properties": {"via": "mail"}, "app_id": "crm", "event_id": "e"}
+        plain = [{"user": "ann", "item": "mug", "ts": NOON}, {"user": "bob", "item": "mug", "ts": NOON} | noisy]
         report = recs.learn([*plain, {"kind": "forget", "user": "ann"} | noisy, {"hello": "world"}])
         assert (report.accepted, report.rejected) == (3, 1)
         assert (len(recs.history("ann")), len(recs.history("bob"))) == (0, 1)

@@ -30,6 +30,10 @@ def is_true(value: Any) -> bool:
     return bool(value) or (value == 0 and value is not False)
 
 
+def required_fields(kind: Kind) -> frozenset[str]:
+    return frozenset(name for name, info in kind.model.model_fields.items() if info.is_required())
+
+
 class Vocabulary(NamedTuple):
     """The kinds and the `kind_aliases` of some settings, in a form that can be a cache's key."""
 
@@ -64,6 +68,9 @@ class Source:
         except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
             raise ValueError(f"{self.key}: {self.text}: {str(error)[:200]}") from None
         return None
+
+    def holds(self, scope: Json) -> bool:
+        return is_true(self.find(scope))
 
     @property
     def absence(self) -> str:
@@ -148,25 +155,26 @@ class Case:
     skip: Source | None = None
     merge_when: Source | None = None
     kind: Source | None = None
+    constant_kind: str = NO_KIND  # if there is no source for it
 
     def events(self, scope: Json) -> list[Json]:
         if self.let:
             scope = scope.copy()
             for name, source in self.let.items():
                 scope[name] = source.find(scope)
-        if self.skip and is_true(self.skip.find(scope)):
+        if self.skip and self.skip.holds(scope):
             return []
         kind = self._kind(scope)
         if kind == "merge":
             return self._merges(scope)
         events = [] if kind is None else self.templates[kind].events(scope)
-        if self.merge_when and is_true(self.merge_when.find(scope)):
+        if self.merge_when and self.merge_when.holds(scope):
             return self._merges(scope) + events
         return events
 
     def _kind(self, scope: Json) -> str | None:
         if self.kind is None:
-            return NO_KIND
+            return self.constant_kind
         if (name := self.kind.find(scope)) is None:
             raise ValueError(self.kind.absence)
         kind = self.kind_of(str(name)[:200])

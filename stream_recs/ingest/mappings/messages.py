@@ -1,20 +1,21 @@
 """Makes events of a message: splits a batch, and gives each message to the first case that fits it."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 
-from stream_recs.ingest.mappings.cases import MAX_EVENTS, Case, Incomplete, Json, Source, is_true
+from stream_recs.ingest.kinds import Kind
+from stream_recs.ingest.mappings.cases import MAX_EVENTS, Case, Incomplete, Json, Source, required_fields
 from stream_recs.ingest.mappings.coverage import PARENT, fields_read, unread
 
 BATCH_INDEX = "batch_index"
-_OWN_IDS = ("user", "user_id", "item", "item_id")
 
 
 class MessageMapping:
-    def __init__(self, cases: list[Case], batch: Source | None, kinds: Collection[str]) -> None:
+    def __init__(self, cases: list[Case], batch: Source | None, kinds: Mapping[str, Kind]) -> None:
         self._cases, self._batch = cases, batch
         self._read = fields_read(cases, batch)
         self._top_fields = {path[0] for path in self._read}
-        self._own_kinds = {"forget"} if "kind" in self._top_fields else set(kinds)
+        overlooked = set() if "kind" in self._top_fields else kinds.keys() - {case.constant_kind for case in cases}
+        self._plain_kinds = {name: required_fields(kinds[name]) for name in overlooked | {"forget"}}
 
     def events(self, message: Json) -> list[Json] | None:
         """None if the message is not of this mapping's shape, and none if it is of no interest.
@@ -32,13 +33,14 @@ class MessageMapping:
         return unread(message, self._read)
 
     def _is_plain_event(self, message: Json) -> bool:
-        """Whether it states one of our kinds, which the mapping would overlook, beside an id under our name."""
-        is_own_kind = isinstance(message["kind"], str) and message["kind"] in self._own_kinds
-        return is_own_kind and any(isinstance(message.get(name), str | int) for name in _OWN_IDS)
+        """Whether it is a whole event under our own names, with a `kind` that the mapping would overlook."""
+        if not isinstance(message["kind"], str) or (required := self._plain_kinds.get(message["kind"])) is None:
+            return False
+        return all(isinstance(message.get(name, message.get(f"{name}_id")), str | int | float) for name in required)
 
     def _single_events(self, scope: Json) -> list[Json] | None:
         for case in self._cases:
-            if is_true(case.when.find(scope)) if case.when else self._reads_any_of(scope):
+            if case.when.holds(scope) if case.when else self._reads_any_of(scope):
                 return case.events(scope)
         return None
 

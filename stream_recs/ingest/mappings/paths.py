@@ -4,6 +4,7 @@ The library parses every path, and interprets the nodes that have no closure her
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jmespath
@@ -61,6 +62,10 @@ def _interpreted(node: Node) -> Find:
     return lambda value: _INTERPRETER.visit(node, value)
 
 
+def _itself(_node: Node) -> Find:
+    return lambda value: value
+
+
 def _field(node: Node) -> Find:
     key = node["value"]
     return lambda value: value.get(key) if isinstance(value, dict) else None
@@ -88,6 +93,11 @@ def _nested_field(keys: list[str]) -> Find:
         return value
 
     return find
+
+
+def _index(node: Node) -> Find:
+    index = node["value"]
+    return lambda value: value[index] if isinstance(value, list) and -len(value) <= index < len(value) else None
 
 
 def _literal(node: Node) -> Find:
@@ -137,7 +147,32 @@ def _list(node: Node) -> Find:
 
 def _call(node: Node) -> Find:
     name, arguments = node["value"], list(map(compile_path, node["children"]))
-    return lambda value: _FUNCTIONS.call_function(name, [argument(value) for argument in arguments])
+    function = FUNCTIONS.get(name) or _SHORTCUTS.get(name) or partial(_checked_call, name)
+    if len(arguments) == 1:
+        [only] = arguments
+        return lambda value: function(only(value))
+    if len(arguments) == 2:
+        first, second = arguments
+        return lambda value: function(first(value), second(value))
+    return _interpreted(node)
+
+
+def _checked_call(name: str, *arguments: Any) -> Any:
+    return _FUNCTIONS.call_function(name, arguments)
+
+
+def _starts_with(text: Any, prefix: Any) -> Any:
+    return text.startswith(prefix) if type(text) is type(prefix) is str else _checked_call("starts_with", text, prefix)
+
+
+def _to_string(value: Any) -> Any:
+    if type(value) in (str, int):
+        return str(value)
+    return "null" if value is None else _checked_call("to_string", value)
+
+
+# The library takes ten times as long to check these functions' arguments as to call them.
+_SHORTCUTS: dict[str, Callable[..., Any]] = {"starts_with": _starts_with, "to_string": _to_string}
 
 
 _COMPILERS: dict[str, Callable[[Node], Find]] = {
@@ -145,6 +180,9 @@ _COMPILERS: dict[str, Callable[[Node], Find]] = {
     "subexpression": _chain,
     "index_expression": _chain,
     "pipe": _chain,
+    "identity": _itself,
+    "current": _itself,
+    "index": _index,
     "literal": _literal,
     "or_expression": _or,
     "and_expression": _and,

@@ -1,11 +1,20 @@
 """Reads a mapping's file into cases. Whatever is wrong with it is a `Mistake`, which names its line."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from yaml import MappingNode, Node, SequenceNode
 
 from stream_recs.ingest.kinds import KINDS, Kind
-from stream_recs.ingest.mappings.cases import NO_KIND, PLACEHOLDERS, Case, Source, Template, Vocabulary, kind_finder
+from stream_recs.ingest.mappings.cases import (
+    NO_KIND,
+    PLACEHOLDERS,
+    Case,
+    Source,
+    Template,
+    Vocabulary,
+    kind_finder,
+    required_fields,
+)
 from stream_recs.ingest.mappings.messages import MessageMapping
 from stream_recs.ingest.mappings.nodes import Mistake, choices, compose, entries, is_null, text_of, value_of
 from stream_recs.ingest.mappings.paths import compile_path, parse_path
@@ -30,6 +39,9 @@ def parse(text: str, vocabulary: Vocabulary) -> MessageMapping:
             cases = [parser.case(root, [top])]
         elif isinstance(top["cases"], SequenceNode) and top["cases"].value:
             cases = [parser.case(node, [top, entries(node, CASE_KEYS)]) for node in top["cases"].value]
+            for case, node in zip(cases[:-1], top["cases"].value, strict=False):
+                if case.when is None:
+                    raise Mistake(node, "every case but the last needs a `when`")
         else:
             raise Mistake(top["cases"], "cases: expected a list")
         return MessageMapping(cases, _source("batch", top["batch"]) if "batch" in top else None, parser.kinds)
@@ -51,20 +63,17 @@ class _CaseParser:
             raise Mistake(keys["kinds"], "kinds: there is no `kind` to say where the names are")
 
         by_kind, named_at = dict[str, dict[str, Source]](), dict[str, Node]()
-        for section in _sections(layers, "for"):
-            for names, fields in section.items():
-                for name in names.split(","):
-                    kind = self._known(name.strip(), fields)
-                    allowed = {"lines", *_fields_of(self.kinds[kind])}
-                    by_kind[kind] = by_kind.get(kind, {}) | _sources(entries(fields, allowed), allowed)
-                    named_at[kind] = fields
+        for kind, key, fields in self._for_sections(layers):
+            allowed = {"lines", *_fields_of(self.kinds[kind])}
+            by_kind[kind] = by_kind.get(kind, {}) | _sources(entries(fields, allowed), allowed)
+            named_at[kind] = key
         kinds = self.kinds | {NO_KIND: KINDS["purchase"]}  # an event with no kind may turn out to be a refund
         templates = {name: _template(name, kind, shared | by_kind.get(name, {})) for name, kind in kinds.items()}
 
         kind_source, constant = self._kind(keys["kind"]) if "kind" in keys else (None, NO_KIND)
         named_at |= {kind: table[name] for name, kind in renames.items() if kind}
-        if constant is not None or not named_at:
-            named_at[constant or NO_KIND] = node
+        if kind_source is None or not named_at:
+            named_at[constant] = node
         if "merge_when" in keys:
             named_at["merge"] = keys["merge_when"]
         for kind, where in named_at.items():
@@ -73,16 +82,22 @@ class _CaseParser:
 
         let = {name: _source(name, path) for section in _sections(layers, "let") for name, path in section.items()}
         kind_of = kind_finder(renames, self._vocabulary)
-        return Case(templates, kind_of, let, kind=kind_source, **_sources(keys, CONDITIONS))
+        return Case(templates, kind_of, let, kind=kind_source, constant_kind=constant, **_sources(keys, CONDITIONS))
 
-    def _kind(self, node: Node) -> tuple[Source, str | None]:
-        """The source of `kind`, and the kind if it is constant. A bare name of one of our kinds is no path."""
+    def _for_sections(self, layers: Iterable[Section]) -> Iterator[tuple[str, Node, Node]]:
+        """Each kind that a `for` names, with the key that names it and its fields."""
+        for section in (layer["for"] for layer in layers if "for" in layer):
+            for (key, _), (names, fields) in zip(section.value, entries(section).items(), strict=True):
+                for name in names.split(","):
+                    yield self._known(name.strip(), key), key, fields
+
+    def _kind(self, node: Node) -> tuple[Source | None, str]:
+        """Either the source of `kind`, or the kind if it is constant. A bare name of one of our kinds is no path."""
         source = _source("kind", node)
         [tree, *others] = source.trees
         if others or not (tree["type"] == "literal" or (tree["type"] == "field" and source.text in self.kinds)):
-            return source, None
-        kind = self._known(str(tree["value"]), node)
-        return Source("kind", kind, (), (lambda _scope: kind,), frozenset()), kind
+            return source, NO_KIND
+        return None, self._known(str(tree["value"]), node)
 
     def _known(self, kind: str, node: Node) -> str:
         if kind not in self.kinds:
@@ -101,7 +116,7 @@ def _fields_of(kind: Kind) -> set[str]:
 
 def _template(name: str, kind: Kind, sources: Mapping[str, Source]) -> Template:
     fields = {key: source for key, source in sources.items() if key in _fields_of(kind)}
-    required = frozenset(key for key, field in kind.model.model_fields.items() if field.is_required())
+    required = required_fields(kind)
     return Template(name, fields, required, sources.get("lines") if "item" in required else None)
 
 
@@ -113,12 +128,12 @@ def _source(key: str, node: Node) -> Source:
     """A path or a constant, or a list of them."""
     texts, trees = [], []
     for each in node.value if isinstance(node, SequenceNode) and node.value else [node]:
+        if is_null(each) or each.value == []:
+            raise Mistake(each, f"{key}: expected a path")
         if isinstance(each, MappingNode) or each.tag.endswith((":int", ":float", ":bool")):
-            constant = value_of(entries(each, ["const"]).get("const", each) if isinstance(each, MappingNode) else each)
+            constant = value_of(entries(each, ["const"])["const"] if isinstance(each, MappingNode) else each)
             texts.append(repr(constant))
             trees.append({"type": "literal", "value": constant, "children": []})
-        elif is_null(each) or each.value == []:
-            raise Mistake(each, f"{key}: expected a path")
         else:
             texts.append(" ".join(text_of(each).split()))
             try:

@@ -1,8 +1,8 @@
 # Segment's e-commerce spec, version 2: single calls, and bodies of the batch endpoint.
 batch: batch
 when: >-
-  anonymousId || messageId || previousId || properties || traits || groupId
-  || contains(['track', 'identify', 'alias', 'page', 'screen', 'group'], type)
+  !item && (anonymousId || messageId || previousId || properties || traits || groupId
+  || contains(['track', 'identify', 'alias', 'page', 'screen', 'group'], type))
 
 user: [userId, anonymousId]
 item: [properties.product_id, properties.productId, properties.sku, properties.id]

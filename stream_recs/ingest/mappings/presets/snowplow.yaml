@@ -53,7 +53,8 @@ cases:
 
   # Enriched JSON, with a field for each schema
   - when: >-
-      domain_userid || collector_tstamp || derived_tstamp || network_userid || event_vendor || (event_id && app_id)
+      domain_userid || collector_tstamp || derived_tstamp || network_userid || event_vendor
+      || (event_id && app_id && !item)
       || unstruct_event_com_snowplowanalytics_snowplow_ecommerce_snowplow_ecommerce_action_1
     let:
       action: unstruct_event_com_snowplowanalytics_snowplow_ecommerce_snowplow_ecommerce_action_1
