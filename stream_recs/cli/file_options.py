@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
@@ -10,6 +11,7 @@ import click
 
 from stream_recs.cli.interpreter import suit_bulk_work
 from stream_recs.cli.options import setting_flags
+from stream_recs.errors import BadInput
 from stream_recs.ingest.batch import Report
 from stream_recs.ingest.files import Columns, Source
 from stream_recs.ingest.files.background import BackgroundReader
@@ -19,6 +21,8 @@ from stream_recs.settings import Settings
 from stream_recs.store.dead_letters import Reject
 
 SHOWN_REJECTS = 5
+TOO_MANY = {3: 0.5, 20: 0.1}  # a command fails if it rejects this many rows, and they are over this share of all
+MAX_REASONS = 100
 
 Command = Callable[..., None]
 
@@ -42,10 +46,13 @@ def file_flags(command: Command) -> Command:
     )
     @click.option("--kind", metavar="KIND", help="The kind of the rows that state none, such as purchase or item.")
     @click.option("--time-format", metavar="PATTERN", help="How times are spelled, such as '%d/%m/%Y %H:%M'.")
+    @click.option("--unrated", type=float, metavar="NUMBER", help="The rating that stands for none, such as 0.")
     @setting_flags("rating_min", "rating_max", "mapping", "kind_aliases")
     @functools.wraps(command)
-    def with_columns(columns: dict[str, str], kind: str | None, time_format: str | None, **others: Any) -> None:
-        command(columns=Columns(columns, kind, time_format), **others)
+    def with_columns(
+        columns: dict[str, str], kind: str | None, time_format: str | None, unrated: float | None, **others: Any
+    ) -> None:
+        command(columns=Columns(columns, kind, time_format, unrated), **others)
 
     return with_columns
 
@@ -89,12 +96,15 @@ class Tally:
     def __init__(self) -> None:
         self.accepted = self.ignored = self.rejected = 0
         self._first: list[Reject] = []
+        self._reasons = Counter[str]()
 
     def add(self, report: Report) -> None:
         self.accepted += report.accepted
         self.ignored += len(report.ignored)
         self.rejected += report.rejected
         self._first += report.rejects[: SHOWN_REJECTS - len(self._first)]
+        self._reasons.update(reject.reason for reject in report.rejects)
+        self._reasons = Counter(dict(self._reasons.most_common(MAX_REASONS)))
 
     def show_rejects(self, fate: str) -> None:
         if self.rejected:
@@ -103,3 +113,12 @@ class Tally:
                 click.echo(f"  {origin}: {described(reason, payload)}", err=True)
             if self.rejected > len(self._first):
                 click.echo(f"  and {self.rejected - len(self._first):,} more", err=True)
+
+    def fail_if_many_were_rejected(self, done: str) -> None:
+        rows = self.accepted + self.ignored + self.rejected
+        if any(self.rejected >= count and self.rejected > share * rows for count, share in TOO_MANY.items()):
+            ((reason, count),) = self._reasons.most_common(1)
+            raise BadInput(
+                f"{self.rejected:,} of {rows:,} rows were rejected, and only the rest were {done}. "
+                f"The commonest reason, in {count:,}: {described(reason, b'')}"
+            )

@@ -11,6 +11,7 @@ from stream_recs.cli.options import connect, setting_flags
 from stream_recs.engine.loading import Load, Progress
 from stream_recs.errors import Unavailable
 from stream_recs.ingest.files import Columns
+from stream_recs.ingest.files.source import printable
 
 RESUME = "Run the same command again to go on from there."
 
@@ -51,8 +52,12 @@ def load(paths: tuple[str, ...], columns: Columns, **flags: Any) -> None:
         holds = f"{stats.events:,} interactions of {stats.users:,} users with {stats.items:,} items"
         click.echo(f"Namespace {recs.settings.namespace} now holds {holds}, in Redis at {recs.store.address}.")
     if tally.ignored:
-        click.echo(f"Ignored {tally.ignored:,}: each repeats an event id, or is older than a `forget` or a deletion.")
+        skipped = dict.fromkeys(printable(kind) for source in sources for kind in source.skipped_kinds)
+        causes = f"has a kind that kind_aliases skips ({', '.join(skipped)}), " if skipped else ""
+        causes += "repeats an event id, or is older than a `forget` or a deletion"
+        click.echo(f"Ignored {tally.ignored:,}: each {causes}.")
     tally.show_rejects("`stream-recs dead-letters list` shows them")
+    tally.fail_if_many_were_rejected("learned")
 
 
 def _news(progress: Progress) -> str | None:

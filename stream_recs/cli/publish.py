@@ -12,6 +12,8 @@ from stream_recs.errors import Unavailable
 from stream_recs.ingest.batch import Report
 from stream_recs.ingest.files import Columns, Unreadable, in_time_order
 from stream_recs.ingest.files.rows import pages
+from stream_recs.ingest.kind_names import KindNames
+from stream_recs.ingest.kinds import kinds_under
 from stream_recs.settings import Settings, read_settings
 from stream_recs.store.dead_letters import Reject
 
@@ -35,9 +37,12 @@ def publish(paths: Sequence[str], columns: Columns, **flags: Any) -> None:
             f"{error}; at least {tally.accepted:,} events were sent" if tally.accepted else error
         ) from None
     click.echo(f"Published {tally.accepted:,} events.")
+    if tally.ignored:
+        click.echo(f"Skipped {tally.ignored:,}, by their kind.")
     tally.show_rejects(
         f"the topic {settings.topic('dead-letters')} {'has' if in_topic else 'did not take all of'} them"
     )
+    tally.fail_if_many_were_rejected("published")
 
 
 async def _send(paths: Sequence[str], columns: Columns, settings: Settings, tally: Tally) -> bool:
@@ -47,7 +52,8 @@ async def _send(paths: Sequence[str], columns: Columns, settings: Settings, tall
     """
     from stream_recs.ingest.kafka.producer import Producer
 
-    in_topic = True
+    in_topic, kind_names = True, KindNames(kinds_under(settings), settings.kind_aliases)
+    kind_names.check_aliases()
     async with Producer(settings) as producer:
         with (
             open_sources(paths, settings, columns) as sources,
@@ -55,19 +61,30 @@ async def _send(paths: Sequence[str], columns: Columns, settings: Settings, tall
         ):
             rows = ((source.name, line, raw, len(encode(raw))) for source, line, raw in in_time_order(sources))
             for page in pages(rows, lambda row: row[3] + ROW_BYTES, BYTES_PER_SEND):
-                events, rejects = [], []
+                events, rejects, skipped = [], [], []
                 for name, line, raw, size in page:
                     if isinstance(raw, dict) and size > LONG_EVENT:
                         raw = _if_it_can_be_sent(raw)
-                    if isinstance(raw, dict):
-                        events.append(raw)
-                    else:
+                    if not isinstance(raw, dict):
                         rejects.append(Reject(line, raw.reason, f"{name}:{line}", raw.text.encode(errors="replace")))
+                    elif event := _with_its_kind(raw, kind_names):
+                        events.append(event)
+                    else:
+                        skipped.append(line)
                 await producer.send(events)
                 in_topic &= await producer.send_dead_letters(rejects)
-                tally.add(Report(len(events), rejects, []))
-                advance_to(tally.accepted + tally.rejected)
+                tally.add(Report(len(events), rejects, skipped))
+                advance_to(tally.accepted + tally.rejected + tally.ignored)
     return in_topic
+
+
+def _with_its_kind(event: dict[str, Any], kind_names: KindNames) -> dict[str, Any] | None:
+    """With its kind stated as ours, a worker needs no alias and applies no mapping. None if it is to be skipped."""
+    try:
+        kind = kind_names.of(event)
+    except ValueError:  # a stray one, which the namespace may know
+        return event
+    return None if kind is None else event | {"kind": kind}
 
 
 def _if_it_can_be_sent(event: dict[str, Any]) -> dict[str, Any] | Unreadable:

@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import compress
+from operator import not_
 from typing import Any, NamedTuple, Self
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -16,11 +18,12 @@ from pydantic_core import SchemaValidator, core_schema, to_json
 from stream_recs.errors import explain
 from stream_recs.ingest.event_ids import Identity
 from stream_recs.ingest.events import Event, PurchaseEvent
-from stream_recs.ingest.fields import NEED_NO_READING
+from stream_recs.ingest.fields import AMOUNTS, FIELDS, NEED_NO_READING
 from stream_recs.ingest.kind_names import KindNames
 from stream_recs.ingest.kinds import CUSTOM_KIND, KINDS, kinds_under
 from stream_recs.ingest.messages import read_message
 from stream_recs.ingest.records import Json, RecordReader
+from stream_recs.ingest.spellings import is_negative
 from stream_recs.settings import Settings
 from stream_recs.store.dead_letters import Reject
 from stream_recs.store.offsets import Span
@@ -34,6 +37,7 @@ MAX_REJECTED_BYTES = 4 << 20  # in one batch; a good event is small, but a bad o
 
 INTERACTION_FIELDS = tuple(PurchaseEvent.model_fields)
 _INVALID: Any = object()  # stands in a column for a value that its field does not accept
+_SKIPPED: Any = object()  # stands for a kind that `kind_aliases` skips
 
 
 def _fields_validator(model: type[BaseModel]) -> Callable[[Any], Any]:
@@ -112,6 +116,7 @@ class Batch:
         self.settings, self.kinds, self._capacity = settings, kinds_under(settings), capacity
         self.reader, self.kind_names = RecordReader(settings), KindNames(self.kinds, settings.kind_aliases)
         self._needs_no_reading = (frozenset[str]() if self.reader.mapping else NEED_NO_READING).issuperset
+        self._has_own_names = (frozenset[str]() if self.reader.mapping else FIELDS).issuperset
         self._rating_min, self._rating_max = settings.rating_min, settings.rating_max
         self.interactions = Interactions()
         self.instructions: list[Instruction] = []
@@ -157,7 +162,7 @@ class Batch:
 
     def add(self, record: object, origin: object, sent: float | None = None) -> list[Json]:
         """Add the events of a record, and return the good ones in our own form. The record takes at least one place."""
-        if type(record) is dict and self._needs_no_reading(record):
+        if type(record) is dict and (self._has_own_names if record.get("kind") else self._needs_no_reading)(record):
             return self.add_event(record, origin, sent)
         try:
             events = self.reader.events(record)
@@ -211,20 +216,18 @@ class Batch:
         Good interactions are added in bulk. For any other row, `add_one` is called in its turn with the row's index,
         and must `add_event` or `reject` it. The batch ends up as if every row had gone that way.
         """
-        valid = {name: _column_validator(name)(columns[name]) for name in INTERACTION_FIELDS}
+        valid = {name: _column_validator(name)(columns[name]) for name in INTERACTION_FIELDS if name not in AMOUNTS}
         valid["kind"] = list(map(cache(self._interaction_kind), valid["kind"], valid["rating"]))
+        valid |= {name: _amounts(name, columns[name], valid["kind"]) for name in AMOUNTS}
         try:
             all_past = max(valid["ts"], default=0) <= self._now
         except TypeError:  # a time is missing or invalid
             all_past = False
         valid["time"] = valid["ts"] if all_past else list(map(self._time_or_invalid, valid["ts"]))
-        for name in ("value", "quantity"):  # a negative one changes the kind
-            if any(valid[name]):
-                valid[name] = [_INVALID if type(each) is float and each < 0 else each for each in valid[name]]
         others = {k for column in valid.values() if _INVALID in column for k, v in enumerate(column) if v is _INVALID}
 
         start, count = 0, len(valid["user"])
-        for stop in sorted(others):
+        for stop in sorted(k for k in others if valid["kind"][k] is not _SKIPPED):
             self._extend(valid, start, stop)
             add_one(stop)
             start = stop + 1
@@ -236,8 +239,9 @@ class Batch:
             checked = self.check({"user": "any", "item": "any", "kind": kind, "rating": rating})
         except ValueError:
             return _INVALID
-        is_kept = checked and isinstance(checked.event, Event) and checked.event.rating == rating
-        return checked.kind if checked and is_kept else _INVALID
+        if not checked:
+            return _INVALID if kind is None else _SKIPPED
+        return checked.kind if isinstance(checked.event, Event) and checked.event.rating == rating else _INVALID
 
     def _time_or_invalid(self, ts: Any) -> Any:
         try:
@@ -248,21 +252,27 @@ class Batch:
     def _extend(self, valid: Mapping[str, list[Any]], start: int, stop: int) -> None:
         if start == stop:
             return
-        columns, places = self.interactions, range(self._size, self._size + stop - start)
-        columns.places += places
-        columns.users += valid["user"][start:stop]
-        columns.items += valid["item"][start:stop]
-        columns.kinds += valid["kind"][start:stop]
-        columns.ratings += valid["rating"][start:stop]
-        columns.times += valid["time"][start:stop]
-        if any(valid["id"][start:stop]):
-            named = (valid[name][start:stop] for name in ("id", "ts", "kind", "user", "item", "rating", "value"))
+        part = {name: column[start:stop] for name, column in valid.items()}
+        part["place"] = list(range(self._size, self._size + stop - start))
+        self._size += stop - start
+        if _SKIPPED in part["kind"]:
+            is_kept = [kind is not _SKIPPED for kind in part["kind"]]
+            self.skipped += compress(part["place"], map(not_, is_kept))
+            part = {name: list(compress(column, is_kept)) for name, column in part.items()}
+        columns = self.interactions
+        columns.places += part["place"]
+        columns.users += part["user"]
+        columns.items += part["item"]
+        columns.kinds += part["kind"]
+        columns.ratings += part["rating"]
+        columns.times += part["time"]
+        if any(part["id"]):
+            named = (part[name] for name in ("place", "id", "ts", "kind", "user", "item", "rating", "value"))
             self.identities |= {
-                place: (event_id, ts, (kind, user, item, rating, value if kind in _WITH_VALUE else None))
-                for place, event_id, ts, kind, user, item, rating, value in zip(places, *named, strict=True)
+                place: (event_id, ts, (kind, user, item, rating, value))
+                for place, event_id, ts, kind, user, item, rating, value in zip(*named, strict=True)
                 if event_id is not None
             }
-        self._size = places.stop
 
     def reject(self, reason: str, origin: object, payload: bytes) -> None:
         self.rejects.append(Reject(self._size, reason, str(origin), payload))
@@ -308,6 +318,16 @@ def _column_validator(name: str) -> Callable[[Sequence[Any]], list[Any]]:
     schema = TypeAdapter((PurchaseEvent.model_fields | Event.model_fields)[name].rebuild_annotation()).core_schema
     lenient = core_schema.with_default_schema(schema, default=_INVALID, on_error="default")
     return SchemaValidator(core_schema.list_schema(lenient)).validate_python
+
+
+def _amounts(name: str, given: Sequence[Any], kinds: list[Any]) -> list[Any]:
+    """A column of values or quantities, on the kinds that have them. A negative one changes the kind, so is invalid."""
+    if given.count(None) == len(given):
+        return list(given)
+    valid = _column_validator(name)(
+        [each if kind in _WITH_VALUE else None for each, kind in zip(given, kinds, strict=True)]
+    )
+    return [_INVALID if is_negative(each) else amount for each, amount in zip(given, valid, strict=True)]
 
 
 def _as_json(raw: object) -> bytes:

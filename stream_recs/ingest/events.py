@@ -1,8 +1,7 @@
 """The events that producers send, and the form that each field must have."""
 
 import math
-import re
-from datetime import UTC, datetime
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -17,30 +16,18 @@ from pydantic import (
 )
 from pydantic_core import core_schema as schema
 
+from stream_recs.ingest.spellings import (
+    MILLISECONDS_FROM,
+    TIME_FORMS,
+    epoch_seconds,
+    read_amount,
+    read_number,
+    read_tags,
+)
+
 MAX_ID_BYTES = 256
 MAX_TAGS = 64
 MAX_TITLE_LENGTH = 1024
-
-# As seconds this is the year 5138 and as milliseconds 1973, so no real time is ambiguous.
-MILLISECONDS_FROM = 1e11
-TIME_FORMS = "epoch seconds or milliseconds, or ISO 8601 such as 2020-10-05T03:31:00Z"
-
-
-def epoch_seconds(moment: Any) -> float:
-    """Read any accepted spelling of a time.
-
-    >>> epoch_seconds("2020-10-05T03:31:00"), epoch_seconds(1601868660000)
-    (1601868660.0, 1601868660.0)
-    """
-    if isinstance(moment, str):
-        if re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d", moment):
-            raise ValueError("a date or epoch seconds?")
-        moment = float(moment) if re.fullmatch(r"\d+(\.\d+)?", moment) else datetime.fromisoformat(moment)
-    if isinstance(moment, datetime):
-        return max((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp(), 0.0)
-    if isinstance(moment, bool) or not isinstance(moment, int | float) or not 0 <= moment < MILLISECONDS_FROM * 1000:
-        raise ValueError(TIME_FORMS)
-    return moment / 1000 if moment >= MILLISECONDS_FROM else float(moment)
 
 
 def _short_enough(text: str) -> str:
@@ -63,6 +50,13 @@ def _first_of(*forms: schema.CoreSchema, expected: str) -> GetPydanticSchema:
     return GetPydanticSchema(lambda _type, _handler: union)
 
 
+def _number(read: Callable[[str], Any]) -> GetPydanticSchema:
+    finite = schema.float_schema(strict=True, allow_inf_nan=False)
+    text = schema.str_schema(strict=True, strip_whitespace=True)
+    spelled = schema.chain_schema([schema.no_info_after_validator_function(read, text), finite])
+    return _first_of(finite, spelled, expected="a finite number")
+
+
 Id = Annotated[
     str,
     _first_of(
@@ -82,13 +76,12 @@ Time = Annotated[
     ),
     WithJsonSchema({"type": ["number", "string"], "description": TIME_FORMS}),
 ]
-Number = Annotated[
-    float,
-    _first_of(
-        schema.float_schema(strict=True, allow_inf_nan=False),
-        schema.chain_schema([schema.str_schema(strict=True), schema.float_schema(allow_inf_nan=False)]),
-        expected="a finite number",
-    ),
+Number = Annotated[float, _number(read_number)]
+Amount = Annotated[float, _number(read_amount)]
+Tags = Annotated[
+    list[Id],
+    Field(max_length=MAX_TAGS),
+    BeforeValidator(lambda given: read_tags(given) if isinstance(given, str) else given),
 ]
 
 
@@ -143,8 +136,8 @@ class PurchaseEvent(Event):
     """A user bought an item. `value` is the line's total. If that or the `quantity` is negative, it is a refund."""
 
     kind: Literal["purchase"] = "purchase"
-    value: Number | None = None
-    quantity: Number | None = None
+    value: Amount | None = None
+    quantity: Amount | None = None
 
 
 class RefundEvent(Event):
@@ -152,8 +145,8 @@ class RefundEvent(Event):
 
     kind: Literal["refund"] = "refund"
     rating: Ignored = None
-    value: Annotated[Number, AfterValidator(lambda value: abs(value))] | None = None
-    quantity: Number | None = None
+    value: Annotated[Amount, AfterValidator(lambda value: abs(value))] | None = None
+    quantity: Amount | None = None
 
 
 class MergeEvent(BaseEvent):
@@ -179,7 +172,7 @@ class ItemEvent(BaseEvent):
     kind: Literal["item"] = "item"
     item: Item
     title: Annotated[str, Field(max_length=MAX_TITLE_LENGTH), BeforeValidator(_not_nan)] | None = None
-    tags: list[Id] | None = Field(None, max_length=MAX_TAGS)
+    tags: Tags | None = None
     hidden: bool | None = None
     expires: Time | None = None
     boost: Annotated[Number, AfterValidator(_within_boost_range)] | None = None

@@ -1,12 +1,161 @@
-"""Which field of an event each name stands for."""
+"""How the keys of a record, or the columns of a table, are read. The same names give the same plan on every way in."""
 
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
-from stream_recs.ingest.kinds import KINDS
+from stream_recs.errors import BadInput
+from stream_recs.ingest.doubts import Doubt, Suspect, suspects, user_suspects
+from stream_recs.ingest.field_names import CATALOGUE_FIELDS, NAMES, TAG_NAMES, candidates, is_catalogue
+from stream_recs.ingest.flags import as_hidden
+from stream_recs.ingest.kind_names import plain
+from stream_recs.ingest.memo import ENTRY_BYTES, Memo
+from stream_recs.ingest.spellings import read_amount, read_tags
 
-FIELDS = frozenset({"user_id", "item_id", "timestamp"}).union(*(kind.model.model_fields for kind in KINDS.values()))
-NEED_NO_READING = FIELDS  # a record with only these keys is an event as it is
+ID_FIELDS = ("user", "item", "id", "into")
+AMOUNTS = ("value", "quantity")
+FIELDS = frozenset({*NAMES, "user_id", "item_id", "timestamp"})
+# A record with only these keys is an event as it is. So is one with only `FIELDS`, if it states its kind.
+NEED_NO_READING = FIELDS - {"value", *CATALOGUE_FIELDS}
 
 
-def with_own_names(record: dict[str, Any]) -> dict[str, Any]:
-    return record
+class Ambiguous(BadInput):
+    """It says what to do about a live event. `in_a_file` says so for a file."""
+
+    def __init__(self, name: str, names: Sequence[str]) -> None:
+        self._name, self._finding = name, f"any of {listed(names)} could be the {name}"
+        super().__init__(f"{self._finding}: send one as {name!r}, or set a `mapping`")
+
+    def in_a_file(self) -> BadInput:
+        return BadInput(f"{self._finding}: choose with --columns {self._name}=NAME")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A place is an index into `names`."""
+
+    names: Sequence[str] = ()
+    places: dict[str, int] = field(default_factory=dict)  # of each field
+    kind: str | None = None  # of an event that states none
+    more_tags: Sequence[int] = ()  # the places of tags that an item gets besides
+    suspects: Sequence[tuple[int, Suspect]] = ()
+
+    @cached_property
+    def read_as(self) -> dict[str, str]:
+        """The name of each field."""
+        return {name: self.names[place] for name, place in self.places.items()}
+
+    @property
+    def ignored(self) -> list[str]:
+        read = {*self.places.values(), *self.more_tags}
+        return [name for place, name in enumerate(self.names) if place not in read]
+
+    @cached_property
+    def converters(self) -> dict[str, Callable[[Any], Any]]:
+        """For the fields whose values are read in the light of the name that they came under."""
+        borrowed = {name: given for name, given in self.read_as.items() if plain(given) != name}
+        converters: dict[str, Callable[[Any], Any]] = {name: _if_an_amount for name in AMOUNTS if name in borrowed}
+        return converters | ({"hidden": partial(as_hidden, borrowed["hidden"])} if "hidden" in borrowed else {})
+
+    def event(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        """The event in a record that has these names. It raises `Doubt` rather than drop what matters."""
+        event: dict[str, Any] = {"kind": self.kind} if self.kind else {}
+        for name, key in self.read_as.items():
+            event[name] = record[key]
+        if self.kind and event["kind"] is None:
+            event["kind"] = self.kind
+        for name in self.converters:
+            event[name] = self.converters[name](event[name])
+        if self.more_tags and event.get("kind") == "item":
+            event["tags"] = joined_tags([event["tags"], *(record[self.names[place]] for place in self.more_tags)])
+        for _, suspect in self.suspects:
+            if (said := suspect.says(record[suspect.name])) and suspect.matters(said, event):
+                raise Doubt(suspect, record[suspect.name])
+        return event
+
+
+def plan_for(names: Sequence[str], chosen: Mapping[str, str], kind: str | None) -> Plan:
+    """`chosen` gives fields a name, or "" for none, and `kind` is that of the events that state none."""
+    found = candidates(names, chosen)
+    is_implied = kind is None and is_catalogue(found.keys())
+    if (kind := "item" if is_implied else kind) == "item":  # a product's own rating, id or date is not the event's
+        found = {name: found[name] for name in found if name in {"item", *CATALOGUE_FIELDS, *chosen}}
+    elif "kind" not in found:
+        found = {name: found[name] for name in found if name not in CATALOGUE_FIELDS}
+    for name, equals in found.items():
+        if len(equals) > 1 and name != "tags":
+            raise Ambiguous(name, [names[place] for place in equals])
+
+    places, fields = {name: equals[0] for name, equals in found.items()}, {*found, *chosen}
+    unread = {place: name for place, name in enumerate(names) if place not in places.values()}
+    more_tags = [place for place in unread if plain(names[place]) in TAG_NAMES and "tags" in found.keys() - chosen]
+    if "value" in found and plain(names[places["value"]]) == "value" and "value" not in chosen:
+        unread[places["value"]] = names[places["value"]]  # with no kind it may as well be a rating
+    watched = [
+        (place, suspect)
+        for place, name in unread.items()
+        for suspect in (*suspects(name, fields, kind), *(user_suspects(name) if is_implied else ()))
+        if suspect.field not in chosen
+    ]
+    return Plan(names, places, kind, more_tags, watched)
+
+
+def plans(make: Callable[[tuple[str, ...]], Plan]) -> Memo[tuple[str, ...], Plan]:
+    """Remembers the plan for each tuple of keys."""
+    return Memo(make, lambda keys: sum(map(len, keys)) + ENTRY_BYTES * len(keys))
+
+
+def with_own_names(record: Mapping[str, Any]) -> dict[str, Any]:
+    """
+    >>> with_own_names({"UserId": 7, "sku": "a", "event_type": "buy", "position": 3})
+    {'user': 7, 'item': 'a', 'kind': 'buy'}
+    """
+    return _LIVE_PLANS[tuple(record)].event(record)
+
+
+def ignored_names(record: Mapping[str, Any]) -> list[str]:
+    """The keys that `with_own_names` does not read."""
+    try:
+        return _LIVE_PLANS[tuple(record)].ignored
+    except BadInput:
+        return []
+
+
+def joined_tags(given: Iterable[Any]) -> Any:
+    """
+    >>> joined_tags([None, "Garden, Tools", ["Tools", 7]]), joined_tags([None, None])
+    (['Garden', 'Tools', 7], None)
+    """
+    first, *others = given
+    lists = [_as_list(first), *(tags for tags in map(_as_list, others) if _are_tags(tags))]
+    if first is not None and not _are_tags(lists[0]):
+        return first  # to be rejected
+    return list(dict.fromkeys(tag for tags in lists for tag in tags or ())) or first
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(repr(name.strip()[:40]) for name in names[:30])
+
+
+def _as_list(tags: Any) -> Any:
+    return read_tags(tags) if isinstance(tags, str) else tags
+
+
+def _are_tags(tags: Any) -> bool:
+    return isinstance(tags, list | tuple | set) and all(isinstance(tag, str | int) for tag in tags)
+
+
+def _if_an_amount(given: Any) -> Any:
+    """A name such as `total` or `units` may hold something else, which is no reason to lose a purchase."""
+    amount = read_amount(given) if isinstance(given, str) else given
+    return None if isinstance(amount, str | bool | dict | list) else amount
+
+
+def _live_plan(keys: tuple[str, ...]) -> Plan:
+    if not all(isinstance(key, str) for key in keys):
+        raise BadInput("the names of an event's fields must be text")
+    return plan_for(keys, {}, None)
+
+
+_LIVE_PLANS = plans(_live_plan)

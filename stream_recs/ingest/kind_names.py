@@ -2,26 +2,28 @@
 
 import re
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from stream_recs.errors import BadInput
+from stream_recs.ingest.spellings import is_negative
 
 # What other systems call our kinds, without case, spaces or punctuation.
 SYNONYMS = {
     "view": "viewed views pv pageview detailview detailpageview productview productviewed viewitem viewproduct "
-    "itemview viewcontent read watch watched play played",
+    "itemview itemviewed viewcontent viewedproduct productdetailview detail read watch watched play played",
     "click": "clicked clicks productclick productclicked selectitem itemclick tap",
     "like": "liked likes fav favorite favourite favorited favourited star starred thumbsup upvote bookmark wishlist "
-    "addtowishlist productaddedtowishlist",
-    "cart": "addtocart addedtocart addcart cartadd basket addtobasket addtobag productadded",
-    "purchase": "purchased purchases buy bought order ordered ordercompleted transaction sale",
-    "refund": "refunded return returned orderrefunded",
+    "addtowishlist addedtowishlist addtofavorites addtofavourites productaddedtowishlist",
+    "cart": "addtocart addedtocart addcart cartadd basket addtobasket addtobag productadded carted atc "
+    "addedtobasket addedtobag productaddedtocart additemtocart",
+    "purchase": "purchased purchases buy bought order ordered ordercompleted transaction sale orders orderplaced "
+    "placedorder orderedproduct completedorder checkoutcompleted purchasecomplete productpurchased itempurchased",
+    "refund": "refunded refunds return returned returns orderrefunded refundedorder",
     "dislike": "disliked thumbsdown downvote notinterested",
     "rating": "rate rated",
 }
-_BY_SYNONYM = {synonym: kind for kind, synonyms in SYNONYMS.items() for synonym in synonyms.split()}
+BY_SYNONYM = {name: kind for kind, synonyms in SYNONYMS.items() for name in (kind, *synonyms.split())}
 
 # What an event becomes if its `quantity` or `value` is negative. Taking something out of a cart teaches nothing.
 _REVERSED = {"purchase": "refund", "cart": None}
@@ -44,7 +46,7 @@ def implied_kind(event: Mapping[str, Any]) -> str:
     """
     if event.get("rating") is not None:
         return "rating"
-    return "refund" if "quantity" in event and _is_negative(event["quantity"]) else "click"
+    return "refund" if _is_reversed(event) else "click"
 
 
 class KindNames:
@@ -56,7 +58,7 @@ class KindNames:
 
     @cached_property
     def _loose(self) -> dict[str, str | None]:
-        return _BY_SYNONYM | {plain(name): kind for name, kind in self._exact.items()}
+        return BY_SYNONYM | {plain(name): kind for name, kind in self._exact.items()}
 
     def check_aliases(self) -> None:
         """An alias may not lead to another, since an event is renamed both by its publisher and by a worker."""
@@ -71,7 +73,7 @@ class KindNames:
         stated = event.get("kind")
         name = implied_kind(event) if stated is None else str(stated)
         kind = self._exact[name] if name in self._exact else self._by_spelling(name)
-        if kind in _REVERSED and (_is_negative(event.get("quantity")) or _is_negative(event.get("value"))):
+        if kind in _REVERSED and _is_reversed(event):
             return _REVERSED[kind]
         return kind
 
@@ -85,8 +87,7 @@ class KindNames:
         return f"{name[:40]!r} is not one of {', '.join(sorted(self._kinds))}"
 
 
-def _is_negative(number: Any) -> bool:
-    if number is not None:
-        with suppress(TypeError, ValueError, OverflowError):
-            return float(number) < 0
-    return False
+def _is_reversed(event: Mapping[str, Any]) -> bool:
+    return ("quantity" in event and is_negative(event["quantity"])) or (
+        "value" in event and is_negative(event["value"])
+    )

@@ -4,7 +4,7 @@ A record is what a sender wrote: a message, a posted object, a dict or a line of
 Then either the mapping makes events of it, or its fields are given their own names.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pydantic import BaseModel
@@ -19,20 +19,25 @@ Json = dict[str, Any]
 
 
 class RecordReader:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, own_names: Callable[[Json], Json] = with_own_names) -> None:
+        self._own_names = own_names
         self.mapping = read_mapping(settings.mapping, settings) if settings.mapping else None
         self._kinds = kinds_under(settings)
 
     def events(self, record: object) -> list[Json]:
         """A record's events, not yet validated. It has none if it is of no interest. May raise `ValueError`."""
-        if isinstance(record, BaseModel):
-            return [with_own_names({"kind": getattr(record, "kind", None)} | record.model_dump(exclude_unset=True))]
-        if not isinstance(record, Mapping):
-            raise ValueError("an event must be a JSON object")
-        fields = unwrapped(record if type(record) is dict else dict(record))
+        if type(record) is not dict:
+            if isinstance(record, BaseModel):
+                return [
+                    self._own_names({"kind": getattr(record, "kind", None)} | record.model_dump(exclude_unset=True))
+                ]
+            if not isinstance(record, Mapping):
+                raise ValueError("an event must be a JSON object")
+            record = dict(record)
+        fields = unwrapped(record)
         if self.mapping and not self._is_ours(fields) and (events := self.mapping.events(fields)) is not None:
             return events
-        return [with_own_names(fields)]
+        return [self._own_names(fields)]
 
     def _is_ours(self, fields: Json) -> bool:
         """An event in our own form bypasses the mapping, so that a `forget` or a catalogue can share its topics."""

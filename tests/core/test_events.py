@@ -28,16 +28,16 @@ BAD = [
     ({"kind": "clik"}, "kind: 'clik' is not one of"),
     ({"kind": "rating"}, "rating: required"),
     ({"kind": "merge"}, "into: required"),
-    *(({"rating": value}, "rating: must be a finite") for value in (math.nan, math.inf, "NaN", "4,5", "", True, [4])),
+    *(({"rating": value}, "rating: must be a finite") for value in (math.nan, math.inf, "NaN", "1,000", "", True, [4])),
     *(({"rating": value}, "is outside 0 to 5") for value in (-0.01, 5.01, 1e308)),
     *(
         ({"ts": value}, "ISO 8601")
-        for value in ("05-10-2020 03:31", "10/5/20", "20201005", "", -1, math.nan, True, 1.6e15)
+        for value in ("05-10-2020 03:31", "10/5/20", "20201005", "", -1, math.nan, True, 1e21)
     ),
     ({"ts": "9999-12-31T00:00:00Z"}, "ts: "),
     ({"ts": time.time() + 2 * DAY}, "more than a day in the future"),
     ({"id": "x" * 257}, "id: must be"),
-    ({"kind": "item", "tags": "a,b"}, "tags: "),
+    ({"kind": "item", "tags": 7}, "tags: "),
     ({"kind": "item", "tags": list(range(65))}, "at most 64"),
     ({"kind": "item", "title": "x" * 1025}, "at most 1024"),
     ({"kind": "item", "boost": -1}, "from 0 to 1000"),

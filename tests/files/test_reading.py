@@ -162,7 +162,7 @@ def test_a_time_format_settles_it_and_is_never_bypassed(write, spelling, pattern
         (CLEAN.replace("user", "critic"), "no user among the columns 'critic', 'item'"),
         ("critic,item,title,ts\nAnn,1,Up,5", "no user among"),
         (CLEAN.replace("ts", "clickedAt"), "is the column 'clickedAt' the ts"),
-        (CLEAN.replace("rating", "Book-Rating"), "is the column 'Book-Rating' the rating"),
+        (CLEAN.replace("rating", "Film-Rating"), "is the column 'Film-Rating' the rating"),
         ("user,sku,product\nu,1,2", "any of 'sku', 'product' could be the item"),
         ("user,item,ts\nu,i,20201005", "YYYYMMDD: pass --time-format"),
         ("user,item,ts\nu,i,44109.1465", "spreadsheet's day numbers"),
@@ -269,7 +269,7 @@ def test_deleted_is_not_part_of_a_files_digest(write, log):
 
 
 def ratings(*values):
-    return "user,item,rating,ts\n" + "".join(f"u{k},i,{value},{T + k}\n" for k, value in enumerate(values))
+    return "user,item,rating,ts\n" + "".join(f"u{k},i{k},{value},{T + k}\n" for k, value in enumerate(values))
 
 
 @pytest.mark.parametrize("values", [[8], [3, 9, 4, 10, 5], [4] * 30 + [6] * 3, [4] * 980 + [6] * 20])

@@ -7,11 +7,12 @@ from itertools import chain
 from typing import NamedTuple
 
 from stream_recs.errors import BadInput
-from stream_recs.ingest.files.columns import Columns, Layout, implied_kind, is_header, match_table
+from stream_recs.ingest.field_names import is_catalogue
+from stream_recs.ingest.files.columns import Columns, Layout, is_header, match_table
 from stream_recs.ingest.files.rows import Rows, Unreadable
 from stream_recs.ingest.files.tables import Record, Table
 from stream_recs.ingest.files.text import Text, lines_of
-from stream_recs.ingest.files.values import read_number
+from stream_recs.ingest.spellings import read_number
 
 SEPARATORS = ("::", "\t", ",", ";", "|")
 MAX_ROW = 4 << 20  # characters, in a row whose quoted cells run over several lines
@@ -48,7 +49,8 @@ def _read_header(text: Text, columns: Columns) -> tuple[str, Table]:
     if places := columns.numbered():
         if max(places.values()) >= len(cells):
             raise BadInput(f"--columns names column {max(places.values()) + 1}, but line {above + 1} has {len(cells)}")
-        layout = Layout(places, columns.kind or implied_kind(set(places)))
+        layout = Layout(places, columns.kind or ("item" if is_catalogue(places.keys()) else None))
+        columns.found.read_as = {name: columns.names[name] for name in places}
         header = cells if is_header(cells, Columns()) else None
     elif separator == "::" and not named and len(cells) in (3, 4):
         layout, header = match_table(_double_colon_names(cells), columns), None

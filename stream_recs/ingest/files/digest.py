@@ -1,12 +1,13 @@
 """Names a file by its rows. The names are stored in Redis, so what is hashed must never change.
 
 A row is `[sort time, line, event]` in JSON. The rows are hashed as arrays of 250, and then an array of the rest, which
-may be empty. An event's `deleted` is left out. Every unreadable element of one JSON line is hashed with the text of
-the first, which is the start of that line.
+may be empty. An event's `deleted`, `value` and `quantity` are left out, and tags in text are split at bars only. Every
+unreadable element of one JSON line is hashed with the text of the first, which is the start of that line.
 """
 
 import hashlib
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +16,7 @@ import msgspec
 from stream_recs.ingest.files.rows import WHOLE, Raw, Rows, Unreadable
 
 ARRAY_ROWS = 250
-UNHASHED = "deleted"
+UNHASHED = frozenset({"deleted", "value", "quantity"})
 
 
 class Digest:
@@ -41,18 +42,30 @@ class Digest:
         if WHOLE in page.columns:
             return map(self._as_hashed, page.lines, page.events())
         fields = _hashed_fields(page.split_fields())
+        if "tags" in fields:
+            fields["tags"] = list(map(_hashed_tags, fields["tags"]))
         return map(_struct(tuple(fields)), *fields.values())
 
     def _as_hashed(self, line: int, event: Raw) -> Raw:
         if isinstance(event, dict):
-            return _hashed_fields(event)
+            fields = _hashed_fields(event)
+            return fields | {"tags": _hashed_tags(fields["tags"])} if "tags" in fields else fields
         if line != self._bad_line:
             self._bad_line, self._bad_text = line, event.text
         return Unreadable(event.reason, self._bad_text)
 
 
 def _hashed_fields(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if name != UNHASHED} if UNHASHED in fields else fields
+    return fields if UNHASHED.isdisjoint(fields) else {name: fields[name] for name in fields if name not in UNHASHED}
+
+
+def _hashed_tags(tags: Any) -> Any:
+    if not isinstance(tags, str):
+        return tags
+    if tags.startswith("["):
+        with suppress(ValueError):
+            return msgspec.json.decode(tags, type=list[str | int])
+    return [tag for part in tags.split("|") if (tag := part.strip())]
 
 
 @lru_cache

@@ -19,6 +19,7 @@ from stream_recs.ingest.files.parquet import read_parquet
 from stream_recs.ingest.files.rows import Rows
 from stream_recs.ingest.files.scratch import Scratch
 from stream_recs.ingest.files.text import Text
+from stream_recs.settings import Settings
 
 STANDARD_INPUT = "-"
 GZIP, PARQUET = b"\x1f\x8b", b"PAR1"
@@ -26,7 +27,7 @@ JSON_START = re.compile(r'\[?\s*(\{\s*"|\{?$)')
 BUFFER = 64 << 10
 
 
-def read_rows(name: str, columns: Columns) -> Iterator[Rows]:
+def read_rows(name: str, columns: Columns, settings: Settings) -> Iterator[Rows]:
     """Pages of a file's rows, in its own order."""
     try:
         with ExitStack() as stack:
@@ -38,7 +39,7 @@ def read_rows(name: str, columns: Columns) -> Iterator[Rows]:
             if stream.start == PARQUET:  # its index is at its end, so it cannot be read as a stream
                 yield from read_parquet((file if seekable else _copy(stream, stack)).fileno(), columns)
             else:
-                yield from _read_text(Text(io.BufferedReader(stream, BUFFER)), columns)
+                yield from _read_text(Text(io.BufferedReader(stream, BUFFER)), columns, settings)
     except (OSError, EOFError, zlib.error) as error:
         raise BadInput(getattr(error, "strerror", None) or f"damaged: {error}") from None
 
@@ -65,9 +66,9 @@ def _copy(stream: io.RawIOBase, stack: ExitStack) -> Scratch:
     return copy
 
 
-def _read_text(text: Text, columns: Columns) -> Iterator[Rows]:
+def _read_text(text: Text, columns: Columns, settings: Settings) -> Iterator[Rows]:
     starts = list(islice(filter(None, map(str.strip, text.head)), 2))
     if not starts:
         raise BadInput("it is empty")
     as_json = any(map(JSON_START.match, starts))  # the first line may be cut off
-    return (read_json_lines if as_json else read_delimited)(text, columns)
+    return read_json_lines(text, columns, settings) if as_json else read_delimited(text, columns)

@@ -1,4 +1,4 @@
-"""JSON Lines: an event, or an array of them, on each line."""
+"""JSON Lines: a record, or an array of them, on each line."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -8,68 +8,72 @@ from typing import Any
 import msgspec
 
 from stream_recs.errors import BadInput
-from stream_recs.ingest.files.columns import Columns, match
-from stream_recs.ingest.files.memo import ENTRY_BYTES, Memo
+from stream_recs.ingest.doubts import Doubt
+from stream_recs.ingest.fields import AMOUNTS, plans
+from stream_recs.ingest.files.columns import Columns
 from stream_recs.ingest.files.rows import LAST, LINE, TIME, WHOLE, Raw, Rows, Unreadable, pages, sort_time
 from stream_recs.ingest.files.text import Text, lines_of
 from stream_recs.ingest.files.values import readers
+from stream_recs.ingest.records import Json, RecordReader
+from stream_recs.settings import Settings
 
 MAX_TEXT = 4096  # characters of an array's line, or of one element, that a dead letter keeps
-MAX_KEY = 1024  # characters of a key that are kept to check --columns against
 
-Plan = tuple[dict[str, Any], list[tuple[str, str]]]  # what every event starts from, and each field's key
 Row = tuple[float, int, Raw, int]  # its values in the columns TIME, LINE and WHOLE, and its share of the line's length
 
 
-def read_json_lines(text: Text, columns: Columns) -> Iterator[Rows]:
+def read_json_lines(text: Text, columns: Columns, settings: Settings) -> Iterator[Rows]:
     lines = chain.from_iterable(map(lines_of, iter(text.block, "")))
-    for page in pages(_rows(lines, columns), itemgetter(3)):
+    for page in pages(_rows(lines, columns, settings), itemgetter(3)):
         times, numbers, events, _ = map(list, zip(*page, strict=True))
         yield Rows({TIME: times, LINE: numbers, WHOLE: events})
 
 
-def _rows(lines: Iterable[str], columns: Columns) -> Iterator[Row]:
-    read, keys_seen = readers(columns.time_format), dict[str, None]()
-
-    def plan(keys: tuple[str, ...]) -> Plan:
-        if len(keys_seen) < 1000:
-            keys_seen.update(dict.fromkeys(key[:MAX_KEY] for key in keys))
-        layout = match(keys, columns)
-        return {"kind": layout.kind} if layout.kind else {}, [(name, keys[at]) for name, at in layout.places.items()]
-
-    plans = Memo(plan, lambda keys: sum(map(len, keys)) + ENTRY_BYTES * len(keys))
+def _rows(lines: Iterable[str], columns: Columns, settings: Settings) -> Iterator[Row]:
+    read, plan_by_keys = readers(columns.time_format), plans(columns.plan)
+    reader = RecordReader(settings, lambda record: plan_by_keys[tuple(record)].event(record))
+    has_records = False
     for line, text in enumerate(lines, 1):
         try:
             body = msgspec.json.decode(text)
         except (ValueError, RecursionError) as error:
-            if text.strip() in ("[", "{") and not keys_seen:
+            if text.strip() in ("[", "{") and not has_records:
                 raise BadInput("JSON must have one event on each line; `jq -c '.[]'` makes that of an array") from None
             if text.strip():
                 yield LAST, line, Unreadable(f"unreadable line: {error}", text.strip()), len(text)
             continue
-        elements, quoted = body if isinstance(body, list) else (body,), False
-        for given in elements:
-            size = len(text) // len(elements)
+        records, quoted = body if isinstance(body, list) else (body,), False
+        for record in records:
+            size, has_records = len(text) // len(records), has_records or type(record) is dict
             try:
-                if not isinstance(given, dict):
-                    raise BadInput("an event must be a JSON object")
-                event = _event(given, plans[tuple(given)], read)
-                yield sort_time(event.get("ts"), event.get("kind")), line, event, size
-            except BadInput as error:
+                events = reader.events(record)
+                for event in events:
+                    _read_values(event, read)
+            except Doubt as doubt:
+                raise doubt.in_a_file(line) from None
+            except ValueError as error:
                 # A line is quoted once, since it may have half a million bad elements. The others quote themselves.
-                quote = msgspec.json.encode(given).decode() if quoted else text.strip()
+                quote = msgspec.json.encode(record).decode() if quoted else text.strip()
                 yield LAST, line, Unreadable(str(error), quote[:MAX_TEXT]), size
                 quoted = True
-    columns.refuse_absent(list(keys_seen))
+                continue
+            columns.found.skipped += not events
+            for event in events:
+                yield sort_time(event.get("ts"), event.get("kind")), line, event, size // len(events)
+    columns.refuse_absent(list(columns.found.names))
 
 
-def _event(given: dict[str, Any], plan: Plan, read: dict[str, Callable[[str], Any]]) -> dict[str, Any]:
-    event = plan[0].copy()
-    for name, key in plan[1]:
-        value = given[key]
-        if name in read and (isinstance(value, str) or (name == "ts" and type(value) in (int, float))):
-            value = read[name](str(value))
-        elif isinstance(value, dict) or (isinstance(value, list) and any(isinstance(v, dict | list) for v in value)):
+def _read_values(event: Json, read: dict[str, Callable[[str], Any]]) -> None:
+    """Text means what it would in a table's cell."""
+    for name, value in event.items():
+        if type(value) is str:
+            if name in read:
+                event[name] = read[name](value)
+        elif name == "ts" and type(value) in (int, float):
+            event[name] = read[name](str(value))
+        elif type(value) in (dict, list) and name not in AMOUNTS and _is_nested(value):
             raise BadInput(f"{name}: must not be nested")
-        event[name] = value
-    return event
+
+
+def _is_nested(value: Json | list[Any]) -> bool:
+    return isinstance(value, dict) or any(isinstance(each, dict | list) for each in value)

@@ -13,12 +13,13 @@ from stream_recs.ingest.files.source import Source, add_rows
 class Log:
     """The rows of several files that have not been taken yet. On a tie, the file given first goes first.
 
-    `streams` has the pages to take from each source, in time order. By default they are all its rows.
+    `streams` has the pages to take from each source's spool, in time order. By default they are all its rows.
     """
 
     def __init__(self, sources: Sequence[Source], streams: Sequence[Iterator[Rows]] | None = None) -> None:
         self._sources = sources
-        self._pages = _merged(streams or [source.by_time() for source in sources])
+        corrected = streams and list(map(Source.corrected, sources, streams))
+        self._pages = _merged(corrected or [source.by_time() for source in sources])
         self._page = next(self._pages, None)
 
     @property

@@ -1,6 +1,6 @@
 """What a file is read into: rows, held as columns so that most work on them runs in C."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -70,6 +70,26 @@ class Rows:
     def split_fields(self) -> dict[str, list[Any]]:
         """The columns that are fields of an event."""
         return {name: column for name, column in self.columns.items() if name not in (TIME, LINE, FILE, WHOLE)}
+
+    def with_field(self, name: str, values: list[Any]) -> Self:
+        """The same rows with other values in one field."""
+        if WHOLE not in self.columns:
+            return type(self)(self.columns | {name: values})
+        pairs = list(zip(self.columns[WHOLE], values, strict=True))
+        wholes = [whole | {name: new} if type(whole) is dict and name in whole else whole for whole, new in pairs]
+        return type(self)(
+            self.columns | {WHOLE: wholes, name: [new if whole is None else None for whole, new in pairs]}
+        )
+
+    def with_unreadable(self, unreadable: Mapping[int, Any]) -> Self:
+        """The same rows, but for those at these indexes. Those keep their lines and their sort times."""
+        fields = {name: list(column) for name, column in self.split_fields().items()}
+        wholes = list(self.column(WHOLE))
+        for k, whole in unreadable.items():
+            wholes[k] = whole
+            for column in fields.values():
+                column[k] = None
+        return type(self)(self.columns | fields | {WHOLE: wholes})
 
     def events(self) -> list[Raw]:
         fields = self.split_fields()

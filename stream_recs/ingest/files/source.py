@@ -3,19 +3,31 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import cache
 from typing import Self
 
 from stream_recs.errors import BadInput
 from stream_recs.ingest.batch import INTERACTION_FIELDS, Batch
 from stream_recs.ingest.files.columns import Columns
+from stream_recs.ingest.files.corrections import FOOTER_ROWS, Corrections
 from stream_recs.ingest.files.digest import Digest
 from stream_recs.ingest.files.formats import STANDARD_INPUT, read_rows
+from stream_recs.ingest.files.kinds_survey import KindsSurvey
 from stream_recs.ingest.files.rows import FILE, Rows
 from stream_recs.ingest.files.scratch import Scratch
 from stream_recs.ingest.files.spool import Spool
 from stream_recs.ingest.files.survey import Survey
+from stream_recs.ingest.spellings import PLACEHOLDERS
 from stream_recs.settings import Settings
+
+# What to do about a rejected row, by how its reason starts.
+ADVICE = {
+    "ts: must": "for another spelling pass --time-format",
+    "expires: must": "for another spelling pass --time-format",
+    "value: must": "to leave it out pass --columns value=",
+    "quantity: must": "to leave it out pass --columns quantity=",
+}
 
 
 class Source:
@@ -25,6 +37,8 @@ class Source:
     Files that are open together should share a `scratch`.
     """
 
+    placeholders = PLACEHOLDERS  # the ids that stand for none
+
     def __init__(
         self,
         path: str | os.PathLike[str],
@@ -32,10 +46,11 @@ class Source:
         columns: Columns | None = None,
         scratch: Scratch | None = None,
     ) -> None:
-        self.path, self.settings, self.columns = os.fspath(path), settings, columns or Columns()
+        self.path, self.settings, self.columns = os.fspath(path), settings, replace(columns or Columns())
         self.name = "standard input" if self.path == STANDARD_INPUT else printable(self.path)
         self._owned = ExitStack()
         self.spool, self.survey = Spool(scratch or self._owned.enter_context(closing(Scratch()))), Survey()
+        self._corrections, self._kinds = Corrections(self.placeholders, self.columns.unrated), KindsSurvey()
 
     def __enter__(self) -> Self:
         with self._owned:
@@ -52,9 +67,28 @@ class Source:
     def __len__(self) -> int:
         return len(self.spool)
 
+    @property
+    def read_as(self) -> dict[str, str]:
+        """The column or key of each field that was found."""
+        return self.columns.found.read_as
+
+    @property
+    def ignored(self) -> list[str]:
+        """The columns or keys that are not read."""
+        return list(self.columns.found.ignored)
+
+    @property
+    def skipped_kinds(self) -> dict[str, int]:
+        """How many rows there are of each kind that `kind_aliases` skips."""
+        return self._kinds.skipped
+
+    def corrected(self, pages: Iterator[Rows]) -> Iterator[Rows]:
+        """What pages from the spool mean."""
+        return map(self._corrections.apply, pages) if self._corrections.are_needed else pages
+
     def by_time(self) -> Iterator[Rows]:
         """Pages of all the rows, in stable time order."""
-        return self.spool.by_time(0, len(self))
+        return self.corrected(self.spool.by_time(0, len(self)))
 
     def digest(self, rows: int) -> str:
         """Names the first `rows` rows, whatever comes after them."""
@@ -69,26 +103,36 @@ class Source:
         return f"{self.name} line {line}"
 
     def notes(self) -> list[str]:
-        return [f"{self.name}: {note}" for note in self.survey.notes(self.settings)]
+        notes = self.survey.notes(self.settings)
+        for field, text in self._corrections.found.items():
+            notes.append(f"{text!r} as the {field} is a placeholder, and is read as an empty cell")
+        if skipped := self.columns.found.skipped:
+            notes.append(f"the mapping skips {skipped:,} of its messages")
+        return [f"{self.name}: {note}" for note in notes]
 
     def _pages(self) -> Iterator[Rows]:
-        return read_rows(self.path, self.columns)
+        return read_rows(self.path, self.columns, self.settings)
 
     def _read(self) -> None:
-        digest = Digest()
+        digest, judge = Digest(), Batch(self.settings)
         for page in self._pages():
             self.spool.append(page)
-            self.survey.add(page)
             digest.add(page)
+            self.survey.add(corrected := self._corrections.apply(page))
+            self._kinds.add(corrected, judge)
         self._digest = str(digest)
+        for page in self.spool.between(max(len(self) - FOOTER_ROWS, 1), len(self)):
+            self._corrections.find_totals(page)
+        self._kinds.refuse_unknown()
         self.survey.refuse_other_scale(self.settings)
         if not self.columns.time_format:
             self.survey.refuse_dates_as_numbers()
         self._refuse_if_no_row_is_good()
+        self._kinds.refuse_rejected()
 
     def _refuse_if_no_row_is_good(self) -> None:
-        complaint = "it has no rows"
-        for number, page in enumerate(self.spool.between(0, len(self))):
+        complaint = "the mapping skips all its messages" if self.columns.found.skipped else "it has no rows"
+        for number, page in enumerate(self.corrected(self.spool.between(0, len(self)))):
             batch = Batch(self.settings)
             add_rows(batch, page, [self])
             if len(batch.rejects) < len(page):
@@ -116,7 +160,7 @@ def add_rows(batch: Batch, rows: Rows, sources: Sequence[Source]) -> None:
 def described(reason: str, payload: bytes) -> str:
     """A reject on one line of a terminal."""
     text = payload.decode(errors="replace")
-    advice = "; for another spelling pass --time-format" if reason.startswith(("ts: must", "expires: must")) else ""
+    advice = next((f"; {advice}" for start, advice in ADVICE.items() if reason.startswith(start)), "")
     return printable(f"{reason}{advice}" + (f" - {text[:160]}" if text else ""))
 
 

@@ -3,11 +3,14 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
+from collections.abc import Sequence
 from operator import countOf
 from time import time as now
 
 from stream_recs.errors import BadInput
+from stream_recs.ingest.events import MAX_ID_BYTES
 from stream_recs.ingest.files.rows import FIRST, LAST, WHOLE, Rows, Unreadable
+from stream_recs.ingest.outsized import in_words, outsized_ids
 from stream_recs.settings import RATING_LIMIT, Settings
 
 # Dates written as numbers, and the range of epoch seconds, in the 1970s, that they would be read as.
@@ -18,12 +21,17 @@ DATES_AS_NUMBERS = {
 }
 IDS_CHECKED = 250  # rows, at least
 ID_AS_FLOAT = re.compile(r"\d+\.0|\d\.\d+[eE]\+\d+")
+IDS_COUNTED = 10_000  # rows; after these, ever fewer are counted, and only so many ids are kept
+NOBODY = {"guest", "anonymous", "anon", "unknown", "missing", "empty", "0", "-1"}  # valid ids, if they are rare
+MOSTLY = 0.4  # of the ratings. If this many are 0, it may stand for none
 
 
 class Survey:
     def __init__(self) -> None:
         self.rows = self._untimed = self._expired = 0
         self._unrated = 0  # rows with neither a kind nor a rating
+        self._unbought = 0  # rows with a quantity but no kind
+        self._ids, self._counted = {"user": Counter[str](), "item": Counter[str]()}, 0
         self._mangled_id: str | None = None
         self.is_catalogue = True
         self.earliest, self.latest = LAST, FIRST
@@ -50,14 +58,28 @@ class Survey:
         if page:
             self.is_catalogue = False
             self._add_ratings(page)
+            self._add_ids(page)
         if times[-1] == LAST:
             fields = zip(page.field("ts"), page.field("user"), page.field("item"), strict=True)
             self._untimed += sum(ts is None and user is not None and item is not None for ts, user, item in fields)
+
+    def _add_ids(self, page: Rows) -> None:
+        """Each row of a sample stands for the `step` rows around it."""
+        step = min(1 + (self.rows - len(page)) // IDS_COUNTED * 8, len(page))
+        self._counted += len(page)
+        for name, counts in self._ids.items():
+            for given in page.field(name)[step // 2 :: step]:
+                if given is not None:
+                    counts[str(given)[:MAX_ID_BYTES]] += step
+            if len(counts) > IDS_COUNTED:
+                self._ids[name] = Counter(dict(counts.most_common(IDS_COUNTED // 2)))
 
     def _add_ratings(self, page: Rows) -> None:
         kinds, ratings = page.field("kind"), page.field("rating")
         if not all(kinds):
             self._unrated += countOf(zip(kinds, ratings, strict=True), (None, None))
+            rows = zip(kinds, quantities, strict=True) if any(quantities := page.field("quantity")) else ()
+            self._unbought += sum(kind is None and type(each) in (float, int) and each > 0 for kind, each in rows)
         if ratings.count(None) == len(ratings):
             return
         for given, count in Counter([each for each in ratings if isinstance(each, (float, int))]).items():
@@ -79,8 +101,17 @@ class Survey:
             raise BadInput(
                 f"{sum(counts):,} of its {total:,} ratings are outside {settings.rating_min:g} to "
                 f"{settings.rating_max:g}, such as {first:g} on line {self._first_lines[first]}: give its scale, as in "
-                f"{' '.join(flags)} (a namespace keeps the scale it was first given)"
+                f"{' '.join(flags)} (a namespace keeps the scale of its first rating)"
+                + "".join(f"; and {advice}" for advice in self._unrated_advice(below))
             )
+
+    def _unrated_advice(self, below: Sequence[float] = ()) -> list[str]:
+        """Exports write 0 or -1 for no rating. Where the only others are 1, it is a vote."""
+        for mark in (0, -1):
+            count, total = self.ratings[mark], self.ratings.total()
+            if count and max(self.ratings) > 1 and (count >= MOSTLY * total or list(below) == [mark]):
+                return [f"{count:,} of its {total:,} ratings are {mark}: if that means unrated, pass --unrated {mark}"]
+        return []
 
     def refuse_dates_as_numbers(self) -> None:
         for spelling, (low, high) in DATES_AS_NUMBERS.items():
@@ -89,11 +120,21 @@ class Survey:
 
     def notes(self, settings: Settings) -> list[str]:
         """What the user should know, though it is no reason to stop."""
-        notes = []
+        notes = self._unrated_advice()
         if self._untimed:
             notes.append(f"{self._untimed:,} of its {self.rows:,} rows have no time, and count as happening now")
         if self._unrated and self.ratings:
             notes.append(f"{self._unrated:,} of its {self.rows:,} rows have no rating, and count as clicks")
+        if self._unbought and not self.ratings:
+            notes.append(
+                f"{self._unbought:,} of its {self.rows:,} rows have a quantity but no kind, and count as clicks: "
+                "for orders, pass --kind purchase"
+            )
+        for name, counts in self._ids.items():
+            unnamed = {id_: n / self._counted for id_, n in counts.items() if id_.lower() in NOBODY and n > 2}
+            shares = {id_: share for id_, share in unnamed.items() if share > MOSTLY}
+            shares |= outsized_ids(name, counts, self._counted)
+            notes += [in_words(name, id_, min(share, 1)) for id_, share in shares.items()]
         if self._expired:
             notes.append(f"{self._expired:,} of its {self.rows:,} rows expire in the past, which hides their items")
         if self._mangled_id:

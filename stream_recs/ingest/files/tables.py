@@ -1,12 +1,15 @@
 """Turns the cells of a table, from any format, into the fields of events."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from operator import itemgetter
 from typing import Any
 
-from stream_recs.ingest.files.columns import Layout
-from stream_recs.ingest.files.rows import LAST, LINE, TIME, WHOLE, Rows, Unreadable, pages, sort_time
+from stream_recs.ingest.fields import FIELDS, joined_tags
+from stream_recs.ingest.files.columns import Layout, extra
+from stream_recs.ingest.files.rows import LAST, LINE, TIME, Rows, Unreadable, pages, sort_time
 from stream_recs.ingest.files.values import read_cells, readers
+from stream_recs.ingest.files.watch import Watch
 
 Record = tuple[int, Sequence[str] | Unreadable]  # a line and its cells
 
@@ -14,17 +17,20 @@ Record = tuple[int, Sequence[str] | Unreadable]  # a line and its cells
 class Table:
     def __init__(self, layout: Layout, time_format: str | None, width: int, header: Sequence[str] | None) -> None:
         self.width, self._layout, self._header, self._readers = width, layout, header, readers(time_format)
+        self._watch = Watch(layout.plan)
         self._min_width = width  # a row may leave out the last columns if they have no name
         while header and not header[self._min_width - 1].strip():
             self._min_width -= 1
 
     def read_columns(self, lines: Sequence[int], cells: Sequence[Sequence[str]]) -> Rows | None:
         """The rows of `cells[column][row]`, or None if one may be empty or a header. Those need `read_records`."""
-        fields = self._fields({name: cells[place] for name, place in self._layout.places.items()})
+        named = {name: cells[place] for name, place in self._layout.places.items()}
+        rows = self._rows(lines, named)
         for name, place in self._layout.places.items():
             label = self._header[place].strip() if self._header else None
-            if name != "kind" and all(fields[name]) and not (label is not None and label in "".join(cells[place])):
-                return _rows(lines, fields)
+            if name != "kind" and all(rows.column(name)) and not (label is not None and label in "".join(cells[place])):
+                self._watch.check(rows, named)
+                return rows
         return None
 
     def read_records(self, records: Iterable[Record]) -> Iterator[Rows]:
@@ -33,9 +39,12 @@ class Table:
             unreadable = {k: row for k, row in enumerate(cells) if type(row) is Unreadable}
             if unreadable:
                 cells = tuple([""] * self.width if k in unreadable else row for k, row in enumerate(cells))
-            places = self._layout.places.items()
-            rows = _rows(lines, self._fields({name: list(map(itemgetter(place), cells)) for name, place in places}))
-            yield _with_unreadable(rows, unreadable) if unreadable else rows
+            named = {name: list(map(itemgetter(place), cells)) for name, place in self._layout.places.items()}
+            rows = self._rows(lines, named)
+            self._watch.check(rows, named)
+            for k in unreadable:
+                rows.times[k] = LAST
+            yield rows.with_unreadable(unreadable) if unreadable else rows
 
     def _with_content(self, records: Iterable[Record]) -> Iterator[Record]:
         """Drop empty rows, and the header where it recurs in files that were joined end to end."""
@@ -49,26 +58,20 @@ class Table:
                 else:
                     yield line, Unreadable(f"{len(cells)} fields, where {width} are expected", ",".join(cells))
 
-    def _fields(self, cells: dict[str, Sequence[str]]) -> dict[str, list[Any]]:
-        fields = {name: read_cells(column, self._readers.get(name)) for name, column in cells.items()}
+    def _fields(self, cells: Mapping[str, Sequence[str]]) -> dict[str, list[Any]]:
+        return {name: read_cells(cells[name], self._readers.get(name)) for name in cells if name in FIELDS}
+
+    def _rows(self, lines: Sequence[int], cells: Mapping[str, Sequence[str]]) -> Rows:
+        absent, plan, fields = [None] * len(lines), self._layout.plan, self._fields(cells)
         if kind := self._layout.kind:
-            stated = fields.pop("kind", None) or [None] * len(next(iter(cells.values())))
-            return {"kind": [each or kind for each in stated]} | fields
-        return fields
-
-
-def _rows(lines: Sequence[int], fields: dict[str, list[Any]]) -> Rows:
-    absent = [None] * len(lines)
-    times: list[Any] = fields.get("ts", absent)
-    if set(map(type, times)) != {float}:
-        times = list(map(sort_time, times, fields.get("kind", absent)))
-    return Rows({TIME: times, LINE: list(lines), **fields})
-
-
-def _with_unreadable(rows: Rows, unreadable: dict[int, Any]) -> Rows:
-    columns = {name: list(column) for name, column in rows.columns.items()} | {WHOLE: rows.column(WHOLE)}
-    for k, whole in unreadable.items():
-        columns[TIME][k], columns[WHOLE][k] = LAST, whole
-        if "kind" in columns:
-            columns["kind"][k] = None
-    return Rows(columns)
+            fields = {"kind": [each or kind for each in fields.pop("kind", absent)]} | fields
+        for name, convert in plan.converters.items():
+            fields[name] = list(map(cache(convert), fields[name]))
+        if plan.more_tags and "item" in fields["kind"]:
+            others = (read_cells(cells[extra(place)], None) for place in plan.more_tags)
+            rows = zip(fields["kind"], fields["tags"], *others, strict=True)
+            fields["tags"] = [joined_tags(tags) if kind == "item" else tags[0] for kind, *tags in rows]
+        times: list[Any] = fields.get("ts", absent)
+        if set(map(type, times)) != {float}:
+            times = list(map(sort_time, times, fields.get("kind", absent)))
+        return Rows({TIME: times, LINE: list(lines), **fields})

@@ -1,16 +1,27 @@
 """Tables whose columns have types: Parquet files and data frames."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+from stream_recs.ingest.fields import AMOUNTS, ID_FIELDS
 from stream_recs.ingest.files.cells import as_id, as_list, as_text
-from stream_recs.ingest.files.columns import Columns, Layout, match_table
+from stream_recs.ingest.files.columns import Columns, Layout, extra, match_table
 from stream_recs.ingest.files.rows import PAGE_BYTES, Rows, Unreadable
 from stream_recs.ingest.files.tables import Record, Table
 
-ID_FIELDS = ("user", "item", "id", "into")
+
+def _if_text(value: Any) -> str:
+    """For a column that may hold anything without spoiling its row."""
+    try:
+        return as_text(value)
+    except ValueError:
+        return ""
+
+
 TIME_FIELDS = ("ts", "expires")
 SPELLINGS: dict[str, Callable[[Any], str]] = dict.fromkeys(ID_FIELDS, as_id) | {"tags": as_list}
+SPELLINGS |= dict.fromkeys(AMOUNTS, _if_text)
 MAX_PAGE_BYTES = 8 * PAGE_BYTES  # of a chunk that is read as one page
 
 Chunk = Sequence[Sequence[Any]]  # the values of some rows, by column
@@ -25,17 +36,22 @@ class TypedTable:
     """`places` are the columns to read."""
 
     def __init__(self, header: Sequence[TypedColumn], columns: Columns, table: type[Table] = Table) -> None:
-        layout = match_table([column.name for column in header], columns)
+        plan = match_table([column.name for column in header], columns).plan
+        # A column of which neither the name nor the type suggests a field is not worth fetching.
+        suspects = [(at, suspect) for at, suspect in plan.suspects if header[at].is_time or not suspect.is_guess]
+        layout = Layout.of(replace(plan, suspects=suspects))
         self.places, self._fields = list(layout.places.values()), list(layout.places)
+        spellings = {extra(at): _if_text for at, _ in suspects} | {extra(at): as_list for at in plan.more_tags}
+        self._spellings = [(SPELLINGS | spellings).get(name, as_text) for name in self._fields]
         has_text_times = any(not header[at].is_time for name, at in layout.places.items() if name in TIME_FIELDS)
-        selected = Layout({name: place for place, name in enumerate(layout.places)}, layout.kind)
+        selected = replace(layout, places={name: place for place, name in enumerate(layout.places)})
         self._table = table(selected, columns.time_format if has_text_times else None, len(self.places), None)
 
     def read(self, chunks: Iterable[Chunk], first_line: int) -> Iterator[Rows]:
         for chunk in chunks:
             lines = range(first_line, first_line := first_line + len(chunk[0]))
             try:
-                cells = list(map(_cells, self._fields, chunk))
+                cells = list(map(_cells, self._spellings, chunk))
             except ValueError:
                 yield from self._table.read_records(map(self._record, lines, zip(*chunk, strict=True)))
                 continue
@@ -47,14 +63,14 @@ class TypedTable:
 
     def _record(self, line: int, values: Sequence[Any]) -> Record:
         cells: list[str] = []
-        for name, value in zip(self._fields, values, strict=True):
+        for name, spell, value in zip(self._fields, self._spellings, values, strict=True):
             try:
-                cells += _cells(name, [value])
+                cells += _cells(spell, [value])
             except ValueError as error:
                 return line, Unreadable(f"{name}: {error}", ",".join(map(str, values)))
         return line, cells
 
 
-def _cells(field: str, values: Sequence[Any]) -> list[str]:
+def _cells(spell: Callable[[Any], str], values: Sequence[Any]) -> list[str]:
     is_plain = set(map(type, values)) <= {str, int}
-    return list(map(str if is_plain else SPELLINGS.get(field, as_text), values))
+    return list(map(str if is_plain else spell, values))

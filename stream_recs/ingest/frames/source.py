@@ -11,10 +11,11 @@ from typing import Any, Self
 
 from stream_recs.errors import BadInput
 from stream_recs.ingest.batch import Batch, Report
+from stream_recs.ingest.fields import ID_FIELDS
 from stream_recs.ingest.files import Columns, Log, Source
 from stream_recs.ingest.files.rows import Rows
 from stream_recs.ingest.files.tables import Table
-from stream_recs.ingest.files.typed_tables import ID_FIELDS, TypedTable
+from stream_recs.ingest.files.typed_tables import TypedTable
 from stream_recs.ingest.frames.libraries import Frame, column_name
 from stream_recs.settings import Settings
 
@@ -36,6 +37,8 @@ IN_PYTHON: dict[str, str | Callable[[re.Match[str]], str]] = {
 
 class FrameSource(Source):
     """Its "lines" are the rows' positions, from 0. Unlike a file, it may have no rows."""
+
+    placeholders = frozenset()
 
     def __init__(self, frame: Frame, settings: Settings, columns: Columns) -> None:
         super().__init__("the data frame", settings, columns)
@@ -79,7 +82,7 @@ class FrameSource(Source):
 class _FrameTable(Table):
     """A frame has nulls of its own, so an id such as "NULL" or " 7" is kept as it is."""
 
-    def _fields(self, cells: dict[str, Sequence[str]]) -> dict[str, list[Any]]:
+    def _fields(self, cells: Mapping[str, Sequence[str]]) -> dict[str, list[Any]]:
         ids = {name: [cell or None for cell in cells[name]] for name in ID_FIELDS if name in cells}
         return super()._fields(cells) | ids
 

@@ -1,0 +1,86 @@
+"""Counts a file's rows by kind, and finds the kinds of which every row would be rejected."""
+
+import json
+from collections import Counter
+from typing import Any
+
+from pydantic import ValidationError
+
+from stream_recs.errors import BadInput, explain
+from stream_recs.ingest.batch import Batch
+from stream_recs.ingest.files.rows import Rows
+
+MAX_KINDS = 1000  # that are told apart
+SHOWN_KINDS = 10
+REPEATED = 3  # rows. The same mistake in this many is no typing error
+STRAY_SHARES = {1: 0.1, 2: 0.01}  # of a file's rows, up to which that few of an unknown kind are taken for one
+
+
+class KindsSurvey:
+    def __init__(self) -> None:
+        self._rows, self._counts = 0, Counter[str]()
+        self._good, self._skipped = set[str](), set[str]()
+        self._unknown: dict[str, int] = {}  # the first line of each
+        self._failures: dict[str, str] = {}  # why the first row of each other kind was rejected
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        """The rows of each kind that `kind_aliases` skips."""
+        return {kind: count for kind, count in self._counts.items() if kind in self._skipped}
+
+    def add(self, page: Rows, judge: Batch) -> None:
+        self._rows += len(page)
+        kinds = page.field("kind")
+        try:
+            counts = Counter(kinds)
+        except TypeError:  # JSON may have a list there
+            counts = Counter(kinds := [kind and str(kind) for kind in kinds])
+        for kind, count in counts.items():
+            if kind is None:
+                continue
+            name = str(kind)[:200]
+            if name not in self._counts and len(self._counts) >= MAX_KINDS:
+                name = next(reversed(self._counts))
+            self._counts[name] += count
+            if name not in self._good and name not in self._unknown:
+                self._judge(name, page.take([k for k, each in enumerate(kinds) if each == kind]), judge)
+
+    def _judge(self, name: str, rows: Rows, judge: Batch) -> None:
+        try:
+            if judge.kind_names.of({"kind": name}) is None:
+                self._skipped.add(name)
+        except ValueError:
+            self._unknown[name] = rows.lines[0]
+            return
+        events: list[Any] = rows.events()
+        for line, event in zip(rows.lines, events, strict=True):
+            try:
+                judge.check(event)
+            except ValueError as error:
+                reason = explain(error) if isinstance(error, ValidationError) else error
+                self._failures.setdefault(name, f"Line {line}: {reason}")
+            else:
+                self._good.add(name)
+                return
+
+    def refuse_unknown(self) -> None:
+        counts = Counter({name: self._counts[name] for name in self._unknown})
+        is_stray = all(count <= STRAY_SHARES.get(count, 0) * self._rows for count in counts.values())
+        if is_stray and counts.total() <= STRAY_SHARES[1] * self._rows:
+            return
+        names = [name for name, _ in counts.most_common(SHOWN_KINDS)]
+        found = ", ".join(f"{name[:40]!r} ({counts[name]:,}, from line {self._unknown[name]})" for name in names)
+        example = json.dumps({name[:40]: None for name in names})
+        raise BadInput(
+            f"{counts.total():,} of its {self._rows:,} rows have a kind that is not known: {found}. Give each one of "
+            f"ours in kind_aliases, or null to skip it, as in --kind-aliases '{example}'. A kind of your own needs "
+            "STREAM_RECS_KIND_WEIGHTS, which `publish` and `evaluate` cannot read from the namespace"
+        )
+
+    def refuse_rejected(self) -> None:
+        for name, failure in self._failures.items():
+            if name not in self._good and self._counts[name] >= REPEATED:
+                raise BadInput(
+                    f"none of its {self._counts[name]:,} rows of the kind {name[:40]!r} could be read. {failure}. "
+                    "See --columns, or skip the kind with kind_aliases"
+                )
