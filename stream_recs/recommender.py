@@ -83,6 +83,7 @@ class Recommender:
         columns: Mapping[str, Hashable] | None = None,
         kind: str | None = None,
         time_format: str | None = None,
+        unrated: float | None = None,
     ) -> Report:
         """Learn dicts, event models, or a data frame of pandas, Polars or Arrow.
 
@@ -92,10 +93,11 @@ class Recommender:
         from stream_recs.ingest.frames import FrameSource, as_frame, described_by
 
         if frame := as_frame(events):
-            with FrameSource(frame, self.engine.batch().settings, described_by(columns, kind, time_format)) as source:
+            described = described_by(columns, kind, time_format, unrated)
+            with FrameSource(frame, self.engine.batch().settings, described) as source:
                 return source.by_row(self.engine.learn_batches(source.batches(self.engine.batch)))
-        if columns or kind or time_format:
-            raise BadInput("columns, kind and time_format describe a data frame: for dicts, see the setting `mapping`")
+        if columns or kind or time_format or unrated is not None:
+            raise BadInput("these keywords describe a data frame: for dicts, see the setting `mapping`")
         if isinstance(events, Mapping | BaseModel | str | bytes):
             raise BadInput("learn takes a list of events: put a single one in [ ]")
         return self.engine.learn_events(events)

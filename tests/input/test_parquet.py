@@ -67,7 +67,7 @@ def catalogue(**columns):
 
 def rows_of(source):
     with source:
-        return [event for page in source.spool.between(0, len(source)) for event in page.events()]
+        return [event for page in source.in_file_order() for event in page.events()]
 
 
 @pytest.fixture

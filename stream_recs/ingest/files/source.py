@@ -86,6 +86,9 @@ class Source:
         """What pages from the spool mean."""
         return map(self._corrections.apply, pages) if self._corrections.are_needed else pages
 
+    def in_file_order(self) -> Iterator[Rows]:
+        return self.corrected(self.spool.between(0, len(self)))
+
     def by_time(self) -> Iterator[Rows]:
         """Pages of all the rows, in stable time order."""
         return self.corrected(self.spool.by_time(0, len(self)))
@@ -132,7 +135,7 @@ class Source:
 
     def _refuse_if_no_row_is_good(self) -> None:
         complaint = "the mapping skips all its messages" if self.columns.found.skipped else "it has no rows"
-        for number, page in enumerate(self.corrected(self.spool.between(0, len(self)))):
+        for number, page in enumerate(self.in_file_order()):
             batch = Batch(self.settings)
             add_rows(batch, page, [self])
             if len(batch.rejects) < len(page):

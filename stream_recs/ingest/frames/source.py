@@ -27,7 +27,7 @@ IN_PYTHON: dict[str, str | Callable[[re.Match[str]], str]] = {
     r" \(by number, if there is no header\)": "",
     r"--columns (\w+=\w*(?:,\w+=\w*)*)": lambda found: f"columns={dict(PAIR.findall(found[1]))}",
     r"--(kind|time-format) (item|%\S*\w)": r"--\1='\2'",
-    r"(--rating-m..) (?=[-\d])": r"\1=",
+    r"(--rating-m..|--unrated) (?=[-\d])": r"\1=",
     r"(?<=\d) (?=--rating-max)": ", ",
     r"(?<!\S)--([a-z][a-z-]+)": lambda found: found[1].replace("-", "_"),
     r"\bline (?=\d)": "row ",
@@ -87,13 +87,15 @@ class _FrameTable(Table):
         return super()._fields(cells) | ids
 
 
-def described_by(names: Mapping[str, Hashable] | None, kind: str | None, time_format: str | None) -> Columns:
+def described_by(
+    names: Mapping[str, Hashable] | None, kind: str | None, time_format: str | None, unrated: float | None = None
+) -> Columns:
     """The keywords of `learn`. A column's label need not be text, and None leaves a field out."""
     if not isinstance(names, Mapping | None):
         raise BadInput("columns takes a dict from fields to columns, such as {'user': 'buyer'}")
     by_field = {field: "" if label is None else column_name(label) for field, label in (names or {}).items()}
     with _advice_in_python():
-        return Columns(by_field, kind, time_format)
+        return Columns(by_field, kind, time_format, unrated)
 
 
 @contextmanager
