@@ -13,6 +13,7 @@ COMMANDS = {
     "up": "serve",
     "serve": "serve",
     "worker": "worker",
+    "inspect": "inspect",
     "publish": "publish",
     "load": "load",
     "recommend": "lookups",

@@ -90,6 +90,10 @@ def progress_bar(title: str, total: int | None) -> Iterator[Callable[[int], None
         yield lambda done: bar.update(task, completed=done)
 
 
+def are_too_many(rejected: int, rows: int) -> bool:
+    return any(rejected >= count and rejected > share * rows for count, share in TOO_MANY.items())
+
+
 class Tally:
     """Adds up reports, and keeps the first few rejects to show."""
 
@@ -116,7 +120,7 @@ class Tally:
 
     def fail_if_many_were_rejected(self, done: str) -> None:
         rows = self.accepted + self.ignored + self.rejected
-        if any(self.rejected >= count and self.rejected > share * rows for count, share in TOO_MANY.items()):
+        if are_too_many(self.rejected, rows):
             ((reason, count),) = self._reasons.most_common(1)
             raise BadInput(
                 f"{self.rejected:,} of {rows:,} rows were rejected, and only the rest were {done}. "

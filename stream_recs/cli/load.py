@@ -6,12 +6,14 @@ from typing import Any
 import click
 
 from stream_recs.cli.file_options import Tally, file_flags, open_sources, progress_bar
+from stream_recs.cli.inspect import show_dry_run
 from stream_recs.cli.interpreter import use_one_blas_thread
 from stream_recs.cli.options import connect, setting_flags
 from stream_recs.engine.loading import Load, Progress
 from stream_recs.errors import Unavailable
 from stream_recs.ingest.files import Columns
 from stream_recs.ingest.files.source import printable
+from stream_recs.settings import read_settings
 
 RESUME = "Run the same command again to go on from there."
 
@@ -20,12 +22,16 @@ RESUME = "Run the same command again to go on from there."
 @click.argument("paths", metavar="FILE...", nargs=-1, required=True)
 @file_flags
 @setting_flags("redis_url", "namespace")
-def load(paths: tuple[str, ...], columns: Columns, **flags: Any) -> None:
+@click.option("--dry-run", is_flag=True, help="Only show how the files would be read, as `inspect` does.")
+def load(paths: tuple[str, ...], columns: Columns, dry_run: bool, **flags: Any) -> None:
     """Learn logs and catalogues straight into Redis.
 
     A FILE is CSV, TSV, JSON Lines or Parquet, gzipped or not, or - for standard input. Several are learned in joint
     time order. Run again, it resumes: no row is counted twice.
     """
+    if dry_run:
+        show_dry_run(read_settings(**flags), paths, columns)
+        return
     use_one_blas_thread()
     started, tally = time.perf_counter(), Tally()
     with (

@@ -5,12 +5,13 @@ Then either the mapping makes events of it, or its fields are given their own na
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel
 
 from stream_recs.ingest.connect import unwrapped
-from stream_recs.ingest.fields import FIELDS, with_own_names
+from stream_recs.ingest.fields import FIELDS, ignored_names, with_own_names
 from stream_recs.ingest.kinds import kinds_under
 from stream_recs.ingest.mappings import read_mapping
 from stream_recs.settings import Settings
@@ -38,6 +39,16 @@ class RecordReader:
         if self.mapping and not self._is_ours(fields) and (events := self.mapping.events(fields)) is not None:
             return events
         return [self._own_names(fields)]
+
+    def ignored(self, record: object, unmapped: Callable[[Json], list[str]] = ignored_names) -> list[str]:
+        """The names or paths in a record that `events` does not read. A record that is skipped or bad has none."""
+        with suppress(ValueError):
+            if type(record) is dict:
+                fields = unwrapped(record)
+                if self.mapping and not self._is_ours(fields) and (events := self.mapping.events(fields)) is not None:
+                    return self.mapping.ignored(fields) if events else []
+                return unmapped(fields)
+        return []
 
     def _is_ours(self, fields: Json) -> bool:
         """An event in our own form bypasses the mapping, so that a `forget` or a catalogue can share its topics."""

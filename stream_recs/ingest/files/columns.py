@@ -23,9 +23,16 @@ class Found:
     skipped: int = 0  # records of which the mapping made no event
 
     def note(self, plan: Plan) -> None:
-        for kept, names in ((self.names, plan.names), (self.ignored, plan.ignored)):
-            kept.update(dict.fromkeys(name[:MAX_NAME] for name in names if len(kept) < MAX_NAMES and name.strip()))
+        _keep(self.names, plan.names)
+        self.ignore(plan.ignored)
         self.read_as = plan.read_as | self.read_as
+
+    def ignore(self, names: Sequence[str]) -> None:
+        _keep(self.ignored, names)
+
+
+def _keep(kept: dict[str, None], names: Sequence[str]) -> None:
+    kept.update(dict.fromkeys(name[:MAX_NAME] for name in names if len(kept) < MAX_NAMES and name.strip()))
 
 
 @dataclass(frozen=True)

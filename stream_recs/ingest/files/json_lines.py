@@ -18,6 +18,7 @@ from stream_recs.ingest.records import Json, RecordReader
 from stream_recs.settings import Settings
 
 MAX_TEXT = 4096  # characters of an array's line, or of one element, that a dead letter keeps
+SAMPLED_LINES = 1000  # in which the paths that a mapping ignores are noted
 
 Row = tuple[float, int, Raw, int]  # its values in the columns TIME, LINE and WHOLE, and its share of the line's length
 
@@ -58,6 +59,8 @@ def _rows(lines: Iterable[str], columns: Columns, settings: Settings) -> Iterato
                 quoted = True
                 continue
             columns.found.skipped += not events
+            if reader.mapping and line <= SAMPLED_LINES:
+                columns.found.ignore(reader.ignored(record, lambda fields: plan_by_keys[tuple(fields)].ignored))
             for event in events:
                 yield sort_time(event.get("ts"), event.get("kind")), line, event, size // len(events)
     columns.refuse_absent(list(columns.found.names))

@@ -1,0 +1,53 @@
+"""`inspect` reads the latest messages of topics as a worker would, and leaves no trace."""
+
+import json
+
+T = 1601868660
+NO_REDIS = {"redis_url": "redis://127.0.0.1:1/0"}
+
+
+def inspect(stack, *flags, exit_code=0):
+    return list(map(json.loads, stack.run("inspect", "--json", *flags, exit_code=exit_code, **NO_REDIS).splitlines()))
+
+
+def test_it_reads_the_latest_of_all_partitions_and_writes_nothing(stack):
+    def traces():
+        groups = stack.admin.list_consumer_groups().result().valid
+        return set(stack.admin.list_topics().topics), {group.group_id for group in groups}
+
+    stack.create_topic("clicks", **{"retention.ms": "-1"})
+    click = {"user": "ann", "item": "a"}
+    stack.send("clicks", [click | {"kind": "view"}] * 50, partition=0, timestamp=(T - 60) * 1000)
+    stack.send("clicks", [click | {"browser": "x"}, None, b"{", [click, click]], partition=1, timestamp=T * 1000)
+    before = traces()
+
+    (found,) = inspect(stack, "-n", 4)
+    assert (found["name"], found["messages"], found["kinds"]) == (stack.topic("clicks"), 4, {"click": 3, "view": 1})
+    assert (found["earliest"], found["latest"]) == ("2020-10-05T03:30:00Z", "2020-10-05T03:31:00Z")
+    assert found["ignored_fields"] == ["browser"]
+    assert [each["origin"] for each in found["rejects"]] == [f"{stack.topic('clicks')}/1@2"]
+
+    (absent,) = inspect(stack, "--topic", stack.topic("absent"), exit_code=1)
+    assert "does not exist" in absent["refusal"]
+    assert "name one with --topic" in stack.run("inspect", "--namespace", f"{stack.namespace}-2", exit_code=1)
+    assert traces() == before
+
+
+def test_it_reads_only_committed_messages_through_the_mapping(stack):
+    stack.create_topic("tracking", partitions=1)
+    producer = stack.producer(**{"transactional.id": stack.namespace, "compression.type": "zstd"})
+    producer.init_transactions(60)
+    commit, abort, leave_open = producer.commit_transaction, producer.abort_transaction, producer.flush
+    for item, end in {"a": commit, "b": commit, "c": commit, "d": abort, "e": leave_open}.items():
+        message = {"type": "track", "event": "Product Viewed", "userId": "ann", "properties": {"product_id": item}}
+        producer.begin_transaction()
+        producer.produce(stack.topic("tracking"), json.dumps(message))
+        producer.flush(60)
+        end(60)
+
+    def items():
+        (found,) = inspect(stack, "--topic", stack.topic("tracking"), "-n", 2, "--mapping", "segment")
+        return [sample["item"] for sample in found["samples"]]
+
+    assert items() == ["b", "c"]
+    abort(60)
