@@ -17,7 +17,7 @@ from stream_recs.cli import main
 from stream_recs.errors import BadInput, Unavailable
 from stream_recs.ingest import messages
 from stream_recs.ingest.batch import Batch
-from stream_recs.ingest.schemas.unknown_ids import RECURS
+from stream_recs.ingest.schemas.unknown_ids import FLOOD, RECURS
 from stream_recs.settings import Settings
 from stream_recs.store.server import free_port
 from tests.input.registries import StandIn, record
@@ -190,6 +190,13 @@ def test_a_flood_of_made_up_ids(registry, made_up, lists_ids):
     registry.register("new since the flood began", CLICK)
     batch = batch_of([click(1), *[click(5000)] * RECURS, click(5001)], registry.url)
     assert len(batch.rejects) == (0 if lists_ids else RECURS - 1)
+
+
+def test_a_registry_that_goes_away_as_a_flood_begins_is_waited_for(registry):
+    batch_of(map(click, range(1000, 1000 + FLOOD)), registry.url)
+    registry.fault = 503, b""
+    with pytest.raises(Unavailable):
+        batch_of([click(5000)], registry.url)
 
 
 def test_the_cache_is_bounded(registry, monkeypatch):

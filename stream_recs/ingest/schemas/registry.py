@@ -79,12 +79,15 @@ class Registry:
     def ids(self) -> set[int]:
         """Those of all its schemas. Not every registry lists them, or lets every user do so."""
         ids: set[int] = set()
-        with suppress(RegistryUnavailable, NoSuchSchema):
+        try:
             for offset in range(0, PAGE * MAX_PAGES, PAGE):
                 page = self._get(f"schemas?deleted=true&offset={offset}&limit={PAGE}", list[Listed], "schemas")
                 ids.update(listed.id for listed in page)
                 if len(page) != PAGE:
                     break
+        except (RegistryUnavailable, NoSuchSchema):
+            with suppress(NoSuchSchema):  # it raises if the registry is away, rather than unable to list
+                self._get("schemas/ids/1", Registered, "schema 1")
         return ids
 
     def _add_references(self, referrer: Registered, texts: dict[str, str], seen: set[str]) -> None:
