@@ -156,6 +156,15 @@ def test_a_missing_extra_is_named_at_the_start(module, redis_url, namespace):
     assert "pip install 'stream-recs[registry]'" in done.stderr
 
 
+def test_references_that_each_define_the_same_type(registry):
+    for name in "AB":
+        registry.register(name, {"schema": json.dumps(record(name, sku=record("Sku", code="string")))})
+    references = [{"name": name, "subject": name, "version": 1} for name in "AB"]
+    registry.register("both", {"schema": json.dumps(record(a="A", b="B")), "references": references})
+    read = messages.read_message(click(4), Settings(schema_registry_url=registry.url))
+    assert read == {"a": {"sku": {"code": "u1"}}, "b": {"sku": {"code": "a7"}}}
+
+
 def test_a_missing_schema_is_asked_for_again_by_a_later_batch(registry):
     assert len(batch_of([click(2)] * 100, registry.url).rejects) == 100
     registry.register("more", CLICK)

@@ -133,13 +133,6 @@ def test_avro_references_and_a_union_of_records(write, read):
     assert (read(serialize(line)), read(serialize({"lines": [line]}))) == (expected, {"lines": [expected]})
 
 
-def test_avro_references_that_each_define_the_same_type(write, read):
-    sku = record("Sku", code="string")
-    references = {name: json.dumps(record(name, sku=sku)) for name in ("A", "B")}
-    frame = write.register("AVRO", json.dumps(record(a="A", b="B")), references)
-    assert read(frame + b"\2a\2b") == {"a": {"sku": {"code": "a"}}, "b": {"sku": {"code": "b"}}}
-
-
 def test_json_schema_keeps_its_nulls_and_arrays(write, read):
     events = [{"kind": "item", "item": "a7", "title": None}, {"user": 7, "item": "a7"}]
     assert read(write.json()(events)) == events
