@@ -35,15 +35,7 @@ def parse(text: str, vocabulary: Vocabulary) -> MessageMapping:
     try:
         root = compose(text)
         top, parser = entries(root, TOP_KEYS), _CaseParser(vocabulary)
-        if "cases" not in top:
-            cases = [parser.case(root, [top])]
-        elif isinstance(top["cases"], SequenceNode) and top["cases"].value:
-            cases = [parser.case(node, [top, entries(node, CASE_KEYS)]) for node in top["cases"].value]
-            for case, node in zip(cases[:-1], top["cases"].value, strict=False):
-                if case.when is None:
-                    raise Mistake(node, "every case but the last needs a `when`")
-        else:
-            raise Mistake(top["cases"], "cases: expected a list")
+        cases = parser.cases(top) if "cases" in top else [parser.case(root, [top])]
         return MessageMapping(cases, _source("batch", top["batch"]) if "batch" in top else None, parser.kinds)
     except RecursionError:
         raise Mistake(1, "the file is nested too deeply") from None
@@ -53,36 +45,46 @@ class _CaseParser:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary, self.kinds = vocabulary, dict(vocabulary.kinds)
 
+    def cases(self, top: Section) -> list[Case]:
+        if not isinstance(top["cases"], SequenceNode) or not (nodes := top["cases"].value):
+            raise Mistake(top["cases"], "cases: expected a list")
+        cases = [self.case(node, [top, entries(node, CASE_KEYS)]) for node in nodes]
+        for case, node in zip(cases[:-1], nodes, strict=False):
+            if case.when is None:
+                raise Mistake(node, "every case but the last needs a `when`")
+        return cases
+
     def case(self, node: Node, layers: list[Section]) -> Case:
         """`layers` are the top of the file and then the case's own keys, which override those."""
         keys = {key: value for layer in layers for key, value in layer.items()}
-        shared = _sources(keys, TEMPLATE_KEYS)
-        table = {name: value for section in _sections(layers, "kinds") for name, value in section.items()}
-        renames = {name: None if is_null(kind) else self._known(text_of(kind), kind) for name, kind in table.items()}
+        table = _joined(layers, "kinds")
         if table and "kind" not in keys:
             raise Mistake(keys["kinds"], "kinds: there is no `kind` to say where the names are")
+        renames = {name: None if is_null(kind) else self._known(text_of(kind), kind) for name, kind in table.items()}
+        source, constant = self._kind(keys["kind"]) if "kind" in keys else (None, NO_KIND)
+        sections = list(self._for_sections(layers))
+        templates = self._templates(_sources(keys, TEMPLATE_KEYS), sections)
 
-        by_kind, named_at = dict[str, dict[str, Source]](), dict[str, Node]()
-        for kind, key, fields in self._for_sections(layers):
-            allowed = {"lines", *_fields_of(self.kinds[kind])}
-            by_kind[kind] = by_kind.get(kind, {}) | _sources(entries(fields, allowed), allowed)
-            named_at[kind] = key
-        kinds = self.kinds | {NO_KIND: KINDS["purchase"]}  # an event with no kind may turn out to be a refund
-        templates = {name: _template(name, kind, shared | by_kind.get(name, {})) for name, kind in kinds.items()}
-
-        kind_source, constant = self._kind(keys["kind"]) if "kind" in keys else (None, NO_KIND)
-        named_at |= {kind: table[name] for name, kind in renames.items() if kind}
-        if kind_source is None or not named_at:
+        # Every kind that the file names must be able to have its fields.
+        named_at = {kind: key for kind, key, _ in sections} | {kind: table[n] for n, kind in renames.items() if kind}
+        if source is None or not named_at:
             named_at[constant] = node
         if "merge_when" in keys:
             named_at["merge"] = keys["merge_when"]
         for kind, where in named_at.items():
-            if missing := sorted(templates[kind].required - templates[kind].fields.keys(), reverse=True):
-                raise Mistake(where, f"no path is given for the {' or the '.join(missing)} of {kind or 'an'} event")
+            _check_complete(templates[kind], where)
 
-        let = {name: _source(name, path) for section in _sections(layers, "let") for name, path in section.items()}
+        let = {name: _source(name, path) for name, path in _joined(layers, "let").items()}
         kind_of = kind_finder(renames, self._vocabulary)
-        return Case(templates, kind_of, let, kind=kind_source, constant_kind=constant, **_sources(keys, CONDITIONS))
+        return Case(templates, kind_of, let, kind=source, constant_kind=constant, **_sources(keys, CONDITIONS))
+
+    def _templates(self, shared: dict[str, Source], sections: list[tuple[str, Node, Node]]) -> dict[str, Template]:
+        kinds = self.kinds | {NO_KIND: KINDS["purchase"]}  # an event with no kind may turn out to be a refund
+        sources = dict.fromkeys(kinds, shared)
+        for name, _, fields in sections:
+            allowed = {"lines", *_fields_of(kinds[name])}
+            sources[name] = sources[name] | _sources(entries(fields, allowed), allowed)
+        return {name: _template(name, kind, sources[name]) for name, kind in kinds.items()}
 
     def _for_sections(self, layers: Iterable[Section]) -> Iterator[tuple[str, Node, Node]]:
         """Each kind that a `for` names, with the key that names it and its fields."""
@@ -105,8 +107,14 @@ class _CaseParser:
         return kind
 
 
-def _sections(layers: Iterable[Section], key: str) -> list[Section]:
-    return [entries(layer[key]) for layer in layers if key in layer]
+def _joined(layers: Iterable[Section], key: str) -> Section:
+    return {name: value for layer in layers if key in layer for name, value in entries(layer[key]).items()}
+
+
+def _check_complete(template: Template, where: Node) -> None:
+    if missing := sorted(template.required - template.fields.keys(), reverse=True):
+        events = f"{template.kind} events" if template.kind else "the events"
+        raise Mistake(where, f"no path is given for the {' or the '.join(missing)} of {events}")
 
 
 def _fields_of(kind: Kind) -> set[str]:
