@@ -20,8 +20,8 @@ from bench.traffic import Watch
 from scripts import kafka
 from stream_recs import Recommender
 from stream_recs.errors import BadInput, Unavailable
-from stream_recs.ingest.events import epoch_seconds
 from stream_recs.ingest.mappings import read_mapping
+from stream_recs.ingest.spellings import epoch_seconds
 from stream_recs.store.server import find_server
 
 HEADER = "user,item,kind,rating,ts\n"

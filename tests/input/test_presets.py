@@ -5,8 +5,8 @@ import json
 import pytest
 
 from stream_recs import Recommender
-from stream_recs.ingest.events import epoch_seconds
 from stream_recs.ingest.mappings import PRESETS, read_mapping
+from stream_recs.ingest.spellings import epoch_seconds
 from stream_recs.settings import Settings
 from tests.input.shop_messages import (
     COOKIE,

@@ -17,13 +17,6 @@ LINE = "line"  # what paths call the current one of `lines`
 ANY_OTHER = "*"  # in `kinds`
 NO_KIND = ""  # stands for the kind in a mapping that gives none
 
-# What trackers send when they have no id. Learning one would pool many people's histories.
-_PLACEHOLDERS = ("", "undefined", "null", "none", "nil", "NaN", "(not set)", "anonymous", "guest", "[object Object]")
-PLACEHOLDERS = frozenset(
-    {form for text in _PLACEHOLDERS for form in (text, text.lower(), text.upper(), text.title())}
-    | {"00000000-0000-0000-0000-000000000000"}
-)
-
 
 def is_true(value: Any) -> bool:
     """As JMESPath has it, for which 0 is true."""

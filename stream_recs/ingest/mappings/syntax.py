@@ -5,25 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from yaml import MappingNode, Node, SequenceNode
 
 from stream_recs.ingest.kinds import KINDS, Kind
-from stream_recs.ingest.mappings.cases import (
-    NO_KIND,
-    PLACEHOLDERS,
-    Case,
-    Source,
-    Template,
-    Vocabulary,
-    kind_finder,
-    required_fields,
-)
+from stream_recs.ingest.mappings.cases import NO_KIND, Case, Source, Template, Vocabulary, kind_finder, required_fields
 from stream_recs.ingest.mappings.messages import MessageMapping
 from stream_recs.ingest.mappings.nodes import Mistake, choices, compose, entries, is_null, text_of, value_of
 from stream_recs.ingest.mappings.paths import compile_path, parse_path
+from stream_recs.ingest.spellings import PLACEHOLDERS
 
 __all__ = ["Mistake", "parse"]
 
 Section = Mapping[str, Node]
 
 ID_FIELDS = {"user", "item", "into", "id"}
+# What trackers send when they have no id. Learning one would pool many people's histories.
+NO_ID = PLACEHOLDERS | {"", "anonymous", "Anonymous", "guest", "Guest", "00000000-0000-0000-0000-000000000000"}
 FIELDS = {name for kind in KINDS.values() for name in kind.model.model_fields} - {"kind"}
 TEMPLATE_KEYS = FIELDS | {"lines"}
 CONDITIONS = ("when", "skip", "merge_when")
@@ -148,5 +142,5 @@ def _source(key: str, node: Node) -> Source:
                 trees.append(parse_path(text_of(each)))
             except ValueError as error:
                 raise Mistake(each, f"{key}: {error}") from None
-    blanks = PLACEHOLDERS if key in ID_FIELDS else frozenset({""})
+    blanks = NO_ID if key in ID_FIELDS else frozenset({""})
     return Source(key, " or ".join(texts), tuple(trees), tuple(map(compile_path, trees)), blanks)
