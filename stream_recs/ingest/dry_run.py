@@ -167,6 +167,7 @@ class _WatchedBatch(Batch):
         return super().add(record, origin, sent)
 
     def add_columns(self, columns: Mapping[str, Sequence[Any]], add_one: Callable[[int], None]) -> None:
+        """One by one, so that any row can be a sample. The batch ends up the same."""
         for row in range(len(columns["user"])):
             add_one(row)
 

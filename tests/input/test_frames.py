@@ -16,7 +16,7 @@ from stream_recs.errors import BadInput
 from stream_recs.ingest.files import Unreadable
 from stream_recs.ingest.frames import FrameSource, as_frame, described_by
 from stream_recs.settings import Settings
-from tests.input.test_parquet import AN_ID, IDS, NO_IDS, TAGS, TIMES, T, catalogue, log, rows_of
+from tests.input.test_parquet import AN_ID, DOUBTS, IDS, NO_IDS, TAGS, TIMES, T, catalogue, log, rows_of
 
 FORMS = {
     "arrow table": lambda table: table,
@@ -52,6 +52,11 @@ class TestEveryLibrary:
     def test_times(self, form, column, meant):
         with_a_null = pa.concat_arrays([column, pa.nulls(1, column.type)])
         assert [row.get("ts") for row in read(form(log(ts=with_a_null)))] == [meant, None]
+
+    @pytest.mark.parametrize(("column", "field"), DOUBTS.values(), ids=DOUBTS)
+    def test_an_unread_column_is_judged_by_its_values(self, form, column, field):
+        with pytest.raises(BadInput, match=f"is the column 'c3' the {field}. Row 0 .*columns={{'{field}': 'NAME'}}"):
+            read(form(log(c3=column)))
 
     def test_text_ids_are_kept_as_they_are(self, form):
         ids = ["NULL", "NA", "nan", " 7", "007", "7.0", "user"]
@@ -114,6 +119,8 @@ def test_labels_need_not_be_text():
     [
         (pd.DataFrame([["u", "v", "i"]], columns=["user", "user", "item"]), "any of 'user', 'user' could be the user"),
         (pd.DataFrame({"a": [1], "b": [2]}), "columns={'user': 'NAME', 'item': 'NAME', 'ts': 'NAME'}"),
+        (log(kind=["odd"] * 3), 'kind_aliases={"odd": None}'),
+        (log(rating=[0] * 50 + [8, 9, 10] * 9), "unrated=0"),
         (log(ts=[20201005]), "pass time_format='%Y%m%d'"),
         (log(rating=[4, 9, 10]), "such as 9 on row 1.*rating_max=10"),
         (log(ts=["05/10/2020"]), "Row 0: ts: must.*time_format"),

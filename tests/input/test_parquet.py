@@ -47,6 +47,13 @@ TAGS = {
     "binary": (pa.array([["café".encode()]]), [["café"]]),
     "text": (pa.array(["a|b"]), [["a", "b"]]),
 }
+# An unread column, and the field that its values suggest.
+DOUBTS = {
+    "kinds": (pa.array(["purchase", "dislike"]), "kind"),
+    "kinds in a dictionary": (pa.array(["purchase", "dislike"]).dictionary_encode(), "kind"),
+    "dates as text": (pa.array(["2020-10-05"]), "ts"),
+    "dates": (pa.array([date(2020, 10, 5)]), "ts"),
+}
 TIMES = {
     **{unit: (pa.array([T * 1000**k], pa.timestamp(unit)), T) for k, unit in enumerate(("s", "ms", "us", "ns"))},
     "zoned": (pa.array([T * 10**9 + 500_000_001], pa.timestamp("ns", "Asia/Tokyo")), T + 0.5),
@@ -119,6 +126,18 @@ def test_nan_is_an_empty_cell(read):
         {"user": "u", "item": "i", "rating": 4.1},
         {"user": "u", "item": "i", "ts": T},
     ]
+
+
+@pytest.mark.parametrize(("column", "field"), DOUBTS.values(), ids=DOUBTS)
+def test_an_unread_column_is_judged_by_its_values(read, column, field):
+    with pytest.raises(BadInput, match=f"is the column 'c3' the {field}"):
+        read(log(c3=column))
+
+
+def test_other_unread_columns_spoil_nothing(read):
+    others = {"c3": ["x" * 40_000] * 2048, "c4": [b"\xff"] * 2048, "price": [{"net": 1}] * 2048}
+    table = pa.table({"user": ["u", None] * 1024, "item": ["i", None] * 1024} | others)
+    assert read(table) == [{"user": "u", "item": "i"}] * 1024
 
 
 def test_two_columns_of_one_name_are_refused(read):

@@ -2,6 +2,8 @@
 
 import json
 
+from tests.input.registries import StandIn, record
+
 T = 1601868660
 NO_REDIS = {"redis_url": "redis://127.0.0.1:1/0"}
 
@@ -51,3 +53,13 @@ def test_it_reads_only_committed_messages_through_the_mapping(stack):
 
     assert items() == ["b", "c"]
     abort(60)
+
+
+def test_it_reads_framed_messages_through_the_registry(stack):
+    stack.create_topic("clicks", partitions=1)
+    stack.send("clicks", [b"\0\0\0\0\1\4u1\4a7\2x"])
+    with StandIn() as registry:
+        registry.register("clicks", {"schema": json.dumps(record(user="string", item="string", browser="string"))})
+        (found,) = inspect(stack, "--schema-registry-url", registry.url)
+    assert (found["samples"][0]["item"], found["ignored_fields"]) == ("a7", ["browser"])
+    assert "set schema_registry_url" in stack.run("inspect")

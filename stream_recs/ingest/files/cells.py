@@ -27,6 +27,14 @@ def as_text(value: Any) -> str:
     return _SPELLINGS.get(type(value).__name__, _other)(value)
 
 
+def if_text(value: Any) -> str:
+    """For a column that may hold anything without spoiling its row."""
+    try:
+        return as_text(value)
+    except ValueError:
+        return ""
+
+
 def as_id(value: Any) -> str:
     """
     >>> as_id(1e15), as_id(UUID(int=5).bytes)

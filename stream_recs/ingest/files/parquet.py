@@ -13,6 +13,7 @@ from stream_recs.ingest.files.typed_tables import TypedColumn, TypedTable
 
 CHUNK_ROWS = 2048  # DuckDB reads this many at once, however long they are
 MAX_CHUNK_BYTES = 64 << 20  # more than that many good events can hold
+WATCHED_LENGTH = 100  # characters, which are enough to tell a kind, a rating or a time
 CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -36,10 +37,10 @@ def read_parquet(descriptor: int, columns: Columns) -> Iterator[Rows]:
         try:
             database.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")  # whatever the machine's are
             names, types, *_ = zip(*database.execute(f"DESCRIBE FROM {file}").fetchall(), strict=True)
-            are_times = (each.startswith(("TIMESTAMP", "DATE")) for each in types)
-            table = TypedTable(list(map(TypedColumn, _as_written(database, path, names), are_times)), columns)
-            _refuse_long_rows(database, file, table.places)
-            database.execute(f"SELECT {', '.join(_selected(at, types[at]) for at in table.places)} FROM {file}")
+            table = TypedTable(list(map(_column, _as_written(database, path, names), types)), columns)
+            selected = [_selected(at, types[at], at in table.watched) for at in table.places]
+            _refuse_long_rows(database, file, selected)
+            database.execute(f"SELECT {', '.join(selected)} FROM {file}")
             yield from table.read(_chunks(database, [types[at] for at in table.places]), first_line=1)
         except duckdb.OutOfMemoryException:
             raise BadInput(f"its values are too long to read in {CONFIG['memory_limit']}: save it as CSV") from None
@@ -48,9 +49,9 @@ def read_parquet(descriptor: int, columns: Columns) -> Iterator[Rows]:
             raise BadInput(f"unreadable Parquet: {' '.join(reason.split())}") from None
 
 
-def _refuse_long_rows(database: Any, file: str, places: Sequence[int]) -> None:
+def _refuse_long_rows(database: Any, file: str, selected: Sequence[str]) -> None:
     """DuckDB's memory limit does not count the results that it hands over."""
-    size = " + ".join(f"coalesce(strlen(#{place + 1}::VARCHAR), 0)" for place in places)
+    size = " + ".join(f"coalesce(strlen({column}::VARCHAR), 0)" for column in selected)
     (row,) = database.execute(
         f"""WITH sizes AS (SELECT row_number() OVER () AS row, {size} AS size FROM {file})
         SELECT min(longest) FROM (
@@ -70,7 +71,13 @@ def _as_written(database: Any, path: str, names: Sequence[str]) -> list[str]:
     return [name if name in written else name.rpartition("_")[0] for name in names]
 
 
-def _selected(place: int, sql_type: str) -> str:
+def _column(name: str, sql_type: str) -> TypedColumn:
+    return TypedColumn(name, sql_type.startswith(("TIMESTAMP", "DATE")), sql_type in ("VARCHAR", "BLOB"))
+
+
+def _selected(place: int, sql_type: str, is_watched: bool) -> str:
+    if is_watched and sql_type not in ("FLOAT", "DOUBLE"):
+        return f"left(#{place + 1}::VARCHAR, {WATCHED_LENGTH})"
     if AS_VALUES.fullmatch(sql_type):
         return f"#{place + 1}"
     return f"#{place + 1}::VARCHAR[]" if sql_type.endswith("]") else f"#{place + 1}::VARCHAR"

@@ -2,26 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 from stream_recs.ingest.fields import AMOUNTS, ID_FIELDS
-from stream_recs.ingest.files.cells import as_id, as_list, as_text
+from stream_recs.ingest.files.cells import as_id, as_list, as_text, if_text
 from stream_recs.ingest.files.columns import Columns, Layout, extra, match_table
 from stream_recs.ingest.files.rows import PAGE_BYTES, Rows, Unreadable
 from stream_recs.ingest.files.tables import Record, Table
 
-
-def _if_text(value: Any) -> str:
-    """For a column that may hold anything without spoiling its row."""
-    try:
-        return as_text(value)
-    except ValueError:
-        return ""
-
-
 TIME_FIELDS = ("ts", "expires")
 SPELLINGS: dict[str, Callable[[Any], str]] = dict.fromkeys(ID_FIELDS, as_id) | {"tags": as_list}
-SPELLINGS |= dict.fromkeys(AMOUNTS, _if_text)
+SPELLINGS |= dict.fromkeys(AMOUNTS, if_text)
 MAX_PAGE_BYTES = 8 * PAGE_BYTES  # of a chunk that is read as one page
 
 Chunk = Sequence[Sequence[Any]]  # the values of some rows, by column
@@ -30,18 +22,21 @@ Chunk = Sequence[Sequence[Any]]  # the values of some rows, by column
 class TypedColumn(NamedTuple):
     name: str
     is_time: bool
+    is_text: bool  # or it may be, as a column of objects may
 
 
 class TypedTable:
-    """`places` are the columns to read."""
+    """`places` are the columns to read. Those that are `watched` hold no field, and only their values' starts count."""
 
     def __init__(self, header: Sequence[TypedColumn], columns: Columns, table: type[Table] = Table) -> None:
         plan = match_table([column.name for column in header], columns).plan
-        # A column of which neither the name nor the type suggests a field is not worth fetching.
-        suspects = [(at, suspect) for at, suspect in plan.suspects if header[at].is_time or not suspect.is_guess]
+        # Under a name that says nothing, only text and times can raise a doubt.
+        telling = {at for at, column in enumerate(header) if column.is_time or column.is_text}
+        suspects = [(at, suspect) for at, suspect in plan.suspects if at in telling or not suspect.is_guess]
         layout = Layout.of(replace(plan, suspects=suspects))
         self.places, self._fields = list(layout.places.values()), list(layout.places)
-        spellings = {extra(at): _if_text for at, _ in suspects} | {extra(at): as_list for at in plan.more_tags}
+        self.watched = set(self.places) - {*plan.places.values(), *plan.more_tags}
+        spellings = {extra(at): if_text for at, _ in suspects} | {extra(at): as_list for at in plan.more_tags}
         self._spellings = [(SPELLINGS | spellings).get(name, as_text) for name in self._fields]
         has_text_times = any(not header[at].is_time for name, at in layout.places.items() if name in TIME_FIELDS)
         selected = replace(layout, places={name: place for place, name in enumerate(layout.places)})
@@ -53,13 +48,20 @@ class TypedTable:
             try:
                 cells = list(map(_cells, self._spellings, chunk))
             except ValueError:
-                yield from self._table.read_records(map(self._record, lines, zip(*chunk, strict=True)))
+                yield from self._read_records(map(self._record, lines, zip(*chunk, strict=True)))
                 continue
             is_small = sum(sum(map(len, column)) for column in cells) <= MAX_PAGE_BYTES
             if is_small and (rows := self._table.read_columns(lines, cells)):
                 yield rows
             else:
-                yield from self._table.read_records(zip(lines, zip(*cells, strict=True), strict=True))
+                yield from self._read_records(zip(lines, zip(*cells, strict=True), strict=True))
+
+    def _read_records(self, records: Iterable[Record]) -> Iterator[Rows]:
+        """A row is empty if its fields are, whatever its other columns hold."""
+        is_read = [place not in self.watched for place in self.places]
+        return self._table.read_records(
+            (line, cells) for line, cells in records if type(cells) is Unreadable or any(compress(cells, is_read))
+        )
 
     def _record(self, line: int, values: Sequence[Any]) -> Record:
         cells: list[str] = []

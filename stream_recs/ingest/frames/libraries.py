@@ -10,6 +10,10 @@ from stream_recs.ingest.files.cells import as_float32
 from stream_recs.ingest.files.typed_tables import Chunk, TypedColumn
 
 CHUNK_ROWS = 2000
+TEXT_TYPES = (
+    *("String", "Binary", "Categorical", "Enum", "Object"),  # of Polars
+    *("string", "binary", "dictionary", "large_string", "large_binary"),  # of Arrow
+)
 
 
 class Frame(NamedTuple):
@@ -45,7 +49,9 @@ def _from_pandas(frame: Any) -> Frame:
         level = frame.index.get_level_values(place)
         if (label is not None or level.dtype.kind == "M") and label not in list(frame.columns):
             columns.append((type(level).__name__ if label is None else label, level))
-    header = [TypedColumn(column_name(label), column.dtype.kind == "M") for label, column in columns]
+    header = [
+        TypedColumn(column_name(label), each.dtype.kind == "M", each.dtype.kind in "OSU") for label, each in columns
+    ]
     return Frame(header, [[column.array for _, column in columns]], _pandas_values)
 
 
@@ -64,7 +70,8 @@ def _pandas_values(column: Any) -> list[Any]:
 
 def _from_polars(frame: Any) -> Frame:
     columns = frame.lazy().collect().get_columns()
-    return Frame([TypedColumn(each.name, _is_polars_time(each)) for each in columns], [columns], _polars_values)
+    header = [TypedColumn(each.name, _is_polars_time(each), str(each.dtype).startswith(TEXT_TYPES)) for each in columns]
+    return Frame(header, [columns], _polars_values)
 
 
 def _polars_values(column: Any) -> list[Any]:
@@ -78,7 +85,7 @@ def _is_polars_time(column: Any) -> bool:
 
 
 def _from_arrow(schema: Any, batches: Iterable[Any]) -> Frame:
-    header = [TypedColumn(field.name, _is_arrow_time(field)) for field in schema]
+    header = [TypedColumn(each.name, _is_arrow_time(each), str(each.type).startswith(TEXT_TYPES)) for each in schema]
     return Frame(header, (batch.columns for batch in batches), _arrow_values)
 
 
