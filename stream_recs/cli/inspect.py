@@ -16,7 +16,6 @@ from stream_recs.ingest.files.source import described, printable
 from stream_recs.ingest.kind_names import KindNames
 from stream_recs.ingest.kinds import kinds_under
 from stream_recs.ingest.messages import check_registry_settings
-from stream_recs.ingest.outsized import in_words
 from stream_recs.ingest.records import RecordReader
 from stream_recs.settings import Settings, read_settings
 
@@ -102,7 +101,7 @@ def _lines(found: Findings) -> Iterator[str]:
         "Times": [f"{found.earliest} to {found.latest}"] if found.earliest else [],
         "Samples": [json.dumps(sample, ensure_ascii=False) for sample in found.samples],
         "Rejected": _rejects(found),
-        "Notes": [*(in_words(each["field"], each["id"], each["share"]) for each in found.outsized), *found.notes],
+        "Notes": found.notes,
     }
     for title, lines in sections.items():
         for number, line in enumerate(lines):

@@ -162,7 +162,9 @@ class Batch:
 
     def add(self, record: object, origin: object, sent: float | None = None) -> list[Json]:
         """Add the events of a record, and return the good ones in our own form. The record takes at least one place."""
-        if type(record) is dict and (self._has_own_names if record.get("kind") else self._needs_no_reading)(record):
+        if type(record) is dict and (self._needs_no_reading if record.get("kind") is None else self._has_own_names)(
+            record
+        ):
             return self.add_event(record, origin, sent)
         try:
             events = self.reader.events(record)

@@ -14,7 +14,7 @@ from stream_recs.ingest.batch import Batch
 from stream_recs.ingest.files import Columns, Source
 from stream_recs.ingest.files.scratch import Scratch
 from stream_recs.ingest.files.source import add_rows
-from stream_recs.ingest.outsized import outsized_ids
+from stream_recs.ingest.outsized import in_words, outsized_ids
 from stream_recs.ingest.records import Json
 from stream_recs.settings import Settings
 from stream_recs.store.dead_letters import Reject
@@ -77,14 +77,16 @@ def inspect_file(path: str, settings: Settings, columns: Columns) -> Findings:
 async def inspect_topic(
     name: str, messages: AsyncIterable[tuple[bytes, str, float | None]], settings: Settings
 ) -> Findings:
-    run, count = DryRun(settings), 0
+    run, count, refusal = DryRun(settings), 0, None
     try:
         async for value, origin, sent in messages:
             run.batch().add_json(value, origin, sent)
             count += 1
     except BadInput as error:
-        return run.findings(name, messages=count, refusal=str(error))
-    return run.findings(name, messages=count)
+        refusal = str(error)
+    found = run.findings(name, messages=count, refusal=refusal)
+    found.notes += [in_words(each["field"], each["id"], each["share"]) for each in found.outsized]
+    return found
 
 
 class DryRun:

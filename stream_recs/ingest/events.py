@@ -1,7 +1,9 @@
 """The events that producers send, and the form that each field must have."""
 
 import math
+import operator
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -37,9 +39,10 @@ def _short_enough(text: str) -> str:
 
 
 def _digits(number: Any) -> str:
-    if isinstance(number, bool) or not hasattr(number, "__index__"):
-        raise ValueError("not an integer")
-    return _short_enough(str(number.__index__()))
+    if not isinstance(number, bool):
+        with suppress(TypeError):
+            return _short_enough(str(operator.index(number)))
+    raise ValueError("not an integer")
 
 
 def _first_of(*forms: schema.CoreSchema, expected: str) -> GetPydanticSchema:

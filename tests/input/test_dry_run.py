@@ -101,7 +101,7 @@ def test_an_outsized_id_is_found_among_more_ids_than_are_kept(run, monkeypatch):
     monkeypatch.setattr(dry_run, "MAX_IDS", 100)
     log = "user,item\n" + "".join(f"{k if k % 4 else 'bot'},{k}\n" for k in range(6000))
     assert run(log, "--json")["outsized"] == [{"field": "user", "id": "bot", "share": 0.25}]
-    assert "the user 'bot' owns 25%" in run(log)
+    assert run(log).count("the user 'bot' owns 25%") == 1
 
 
 def test_reasons_and_ignored_fields_are_bounded(run):

@@ -177,8 +177,9 @@ def test_an_empty_frame_teaches_nothing(recs):
 
 def test_dicts_made_of_a_frame_are_right_or_say_what_to_do(recs):
     good = {"user": 7, "item": "i", "ts": pd.Timestamp(T, unit="s", tz="Asia/Tokyo")}
-    faults = [{"user": 7.0}, {"rating": nan}, {"rating": pd.NA}, {"ts": pd.NaT}, {"kind": "item", "title": nan}]
-    report = recs.learn([good, *(good | fault for fault in faults), good | {"rating": 9.0}])
+    faults = [{"user": 7.0}, {"rating": nan}, {"rating": pd.NA}, {"ts": pd.NaT}, {"kind": pd.NA}]
+    faults += [{"kind": "item", "title": nan}]
+    report = recs.learn([good, *(good | fault for fault in faults), good | {"user": np.array([1, 2])}])
     assert ["give `learn` the frame" in reject.reason for reject in report.rejects] == [True] * len(faults) + [False]
     assert recs.history(7)[0].ts == T
 

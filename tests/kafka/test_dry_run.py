@@ -29,6 +29,8 @@ def test_it_reads_the_latest_of_all_partitions_and_writes_nothing(stack):
     assert found["ignored_fields"] == ["browser"]
     assert [each["origin"] for each in found["rejects"]] == [f"{stack.topic('clicks')}/1@2"]
 
+    assert "the user 'ann' owns 100%" in stack.run("inspect")
+
     (absent,) = inspect(stack, "--topic", stack.topic("absent"), exit_code=1)
     assert "does not exist" in absent["refusal"]
     assert "name one with --topic" in stack.run("inspect", "--namespace", f"{stack.namespace}-2", exit_code=1)
