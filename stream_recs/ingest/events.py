@@ -21,10 +21,10 @@ from pydantic_core import core_schema as schema
 from stream_recs.ingest.spellings import (
     MILLISECONDS_FROM,
     TIME_FORMS,
+    as_tags,
     epoch_seconds,
     read_amount,
     read_number,
-    read_tags,
 )
 
 MAX_ID_BYTES = 256
@@ -84,7 +84,7 @@ Amount = Annotated[float, _number(read_amount)]
 Tags = Annotated[
     list[Id],
     Field(max_length=MAX_TAGS),
-    BeforeValidator(lambda given: read_tags(given) if isinstance(given, str) else given),
+    BeforeValidator(as_tags),
 ]
 
 

@@ -11,7 +11,7 @@ from stream_recs.ingest.field_names import CATALOGUE_FIELDS, NAMES, TAG_NAMES, c
 from stream_recs.ingest.flags import as_hidden
 from stream_recs.ingest.kind_names import plain
 from stream_recs.ingest.memo import ENTRY_BYTES, Memo
-from stream_recs.ingest.spellings import read_amount, read_tags
+from stream_recs.ingest.spellings import as_tags, read_amount
 
 ID_FIELDS = ("user", "item", "id", "into")
 AMOUNTS = ("value", "quantity")
@@ -52,11 +52,20 @@ class Plan:
         return [name for place, name in enumerate(self.names) if place not in read]
 
     @cached_property
+    def keys_with_rivals(self) -> list[str]:
+        """Those of the time, the kind and the rating, if there are unread keys that might stand in for them."""
+        return [key for name, key in self.read_as.items() if name in ("ts", "kind", "rating") and self.ignored]
+
+    @cached_property
     def converters(self) -> dict[str, Callable[[Any], Any]]:
         """For the fields whose values are read in the light of the name that they came under."""
         borrowed = {name: given for name, given in self.read_as.items() if plain(given) != name}
         converters: dict[str, Callable[[Any], Any]] = {name: _if_an_amount for name in AMOUNTS if name in borrowed}
-        return converters | ({"hidden": partial(as_hidden, borrowed["hidden"])} if "hidden" in borrowed else {})
+        if "hidden" in borrowed:
+            converters["hidden"] = partial(as_hidden, borrowed["hidden"])
+        if "dat" in plain(borrowed.get("ts", "")):  # as text, 20240310 is not taken for a time in 1970
+            converters["ts"] = lambda date: str(date) if type(date) is int else date
+        return converters
 
     def event(self, record: Mapping[str, Any]) -> dict[str, Any]:
         """The event in a record that has these names. It raises `Doubt` rather than drop what matters."""
@@ -101,9 +110,18 @@ def plan_for(names: Sequence[str], chosen: Mapping[str, str], kind: str | None) 
     return Plan(names, places, kind, more_tags, watched)
 
 
-def plans(make: Callable[[tuple[str, ...]], Plan]) -> Memo[tuple[str, ...], Plan]:
-    """Remembers the plan for each tuple of keys."""
-    return Memo(make, lambda keys: sum(map(len, keys)) + ENTRY_BYTES * len(keys))
+class Plans(Memo[tuple[str, ...], Plan]):
+    """Reads records, and remembers the plan for each tuple of keys."""
+
+    def __init__(self, make: Callable[[tuple[str, ...]], Plan]) -> None:
+        super().__init__(make, lambda keys: sum(map(len, keys)) + ENTRY_BYTES * len(keys))
+
+    def event(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        event = (plan := self[tuple(record)]).event(record)
+        for key in plan.keys_with_rivals:
+            if record[key] is None:  # then what another key says counts
+                return event | self.event({name: value for name, value in record.items() if name != key})
+        return event
 
 
 def with_own_names(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -111,7 +129,7 @@ def with_own_names(record: Mapping[str, Any]) -> dict[str, Any]:
     >>> with_own_names({"UserId": 7, "sku": "a", "event_type": "buy", "position": 3})
     {'user': 7, 'item': 'a', 'kind': 'buy'}
     """
-    return _LIVE_PLANS[tuple(record)].event(record)
+    return _LIVE_PLANS.event(record)
 
 
 def ignored_names(record: Mapping[str, Any]) -> list[str]:
@@ -128,7 +146,7 @@ def joined_tags(given: Iterable[Any]) -> Any:
     (['Garden', 'Tools', 7], None)
     """
     first, *others = given
-    lists = [_as_list(first), *(tags for tags in map(_as_list, others) if _are_tags(tags))]
+    lists = [as_tags(first), *(tags for tags in map(as_tags, others) if _are_tags(tags))]
     if first is not None and not _are_tags(lists[0]):
         return first  # to be rejected
     return list(dict.fromkeys(tag for tags in lists for tag in tags or ())) or first
@@ -136,10 +154,6 @@ def joined_tags(given: Iterable[Any]) -> Any:
 
 def listed(names: Sequence[str]) -> str:
     return ", ".join(repr(name.strip()[:40]) for name in names[:30])
-
-
-def _as_list(tags: Any) -> Any:
-    return read_tags(tags) if isinstance(tags, str) else tags
 
 
 def _are_tags(tags: Any) -> bool:
@@ -158,4 +172,4 @@ def _live_plan(keys: tuple[str, ...]) -> Plan:
     return plan_for(keys, {}, None)
 
 
-_LIVE_PLANS = plans(_live_plan)
+_LIVE_PLANS = Plans(_live_plan)

@@ -38,6 +38,11 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name).casefold() or name.strip()
 
 
+def usual_name(stated: object) -> str | None:
+    """Our name for a kind of interaction, under the default settings."""
+    return BY_SYNONYM.get(plain(str(stated)[:200]))
+
+
 def implied_kind(event: Mapping[str, Any]) -> str:
     """The kind of an event that states none.
 

@@ -70,7 +70,7 @@ def read_amount(text: str) -> float | str | None:
 
 def is_negative(amount: Any) -> bool:
     if isinstance(amount, str):
-        amount = read_amount(amount) if re.search(r"[-(\u2212]", amount) else None
+        amount = read_amount(amount) if "-" in amount or "(" in amount or "\u2212" in amount else None
     try:
         return amount is not None and bool(amount < 0)
     except (TypeError, ValueError, ArithmeticError):
@@ -95,6 +95,11 @@ def read_tags(text: str) -> list[Any]:
     else:
         parts = [part.replace("\\,", ",") for part in re.split(r"(?<!\\),|(?<!&amp);", text)]
     return [tag for part in parts if (tag := part.strip())]
+
+
+def as_tags(given: Any) -> Any:
+    """A list for text or an integer. Anything else is given back."""
+    return read_tags(given) if isinstance(given, str) else [given] if type(given) is int else given
 
 
 def epoch_seconds(moment: Any) -> float:

@@ -37,7 +37,7 @@ BAD = [
     ({"ts": "9999-12-31T00:00:00Z"}, "ts: "),
     ({"ts": time.time() + 2 * DAY}, "more than a day in the future"),
     ({"id": "x" * 257}, "id: must be"),
-    ({"kind": "item", "tags": 7}, "tags: "),
+    ({"kind": "item", "tags": {"a": 1}}, "tags: "),
     ({"kind": "item", "tags": list(range(65))}, "at most 64"),
     ({"kind": "item", "title": "x" * 1025}, "at most 1024"),
     ({"kind": "item", "boost": -1}, "from 0 to 1000"),

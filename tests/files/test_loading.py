@@ -18,6 +18,7 @@ from stream_recs.cli import main
 from stream_recs.engine.loading import Load
 from stream_recs.ingest.files import Source
 from stream_recs.store import dead_letters
+from tests.input.ways_in import CASES, as_json_lines
 
 HEADER = "user,item,ts\n"
 
@@ -157,3 +158,33 @@ def test_killed_and_then_run_twice_at_once(live, log, redis_url, namespace):
     assert [load.returncode for load in loads] == [0, 0]
     assert counts(live) == (60_000, 60_000)
     assert live.store.redis.hlen(live.store.keys.lists) == 60_000
+
+
+def test_two_files_may_each_number_their_rows(load, live):
+    assert load("-", input="id,user,item,ts\n1,u,a,5\n2,u,b,6\n").exit_code == 0
+    assert load("-", "--kind", "purchase", input="id,user,item,ts\n1,u,a,7\n2,u,c,8\n").exit_code == 0
+    assert {each.item: each.bought for each in live.history("u")} == {"a": True, "b": False, "c": True}
+
+
+def test_a_file_with_an_unknown_kind_is_learned_whole_once_that_has_an_alias(load, live):
+    rows = "user,item,event,ts\nu,a,view,5\nu,b,paid,6\nu,,ping,7\n"
+    refused = load("-", input=rows)
+    assert (refused.exit_code, "kind_aliases" in refused.stderr, counts(live)) == (1, True, (0, 0))
+    loaded = load("-", "--kind-aliases", '{"paid": "purchase", "ping": null}', input=rows)
+    assert (loaded.exit_code, counts(live), live.stats().rejected) == (0, (2, 1), 0)
+    assert "Ignored 1: each has a kind that kind_aliases skips (ping)" in loaded.stdout
+
+
+def test_a_load_that_rejects_a_large_share_fails(load, live):
+    result = load(CASES / "missing-user.csv")
+    assert (result.exit_code, counts(live)) == (1, (1, 1))
+    assert "4 of 5 rows were rejected" in result.stderr
+    assert result.stderr.endswith("user: required\n")
+
+
+def test_mapped_messages_count_once_however_often_their_file_is_loaded(load, live, tmp_path):
+    order = {"type": "track", "event": "Order Completed", "userId": "u", "timestamp": "2024-03-09T16:00:00Z"}
+    order["properties"] = {"products": [{"product_id": "a"}, {"product_id": "b"}]}
+    path = as_json_lines([order], tmp_path / "orders")
+    assert ["already loaded" in load(path, "--mapping", "segment").stdout for _ in range(2)] == [False, True]
+    assert counts(live) == (2, 1)

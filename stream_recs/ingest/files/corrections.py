@@ -8,7 +8,8 @@ from typing import Any
 
 from stream_recs.ingest.fields import ID_FIELDS
 from stream_recs.ingest.files.rows import WHOLE, Rows, Unreadable
-from stream_recs.ingest.spellings import read_tags
+from stream_recs.ingest.kind_names import usual_name
+from stream_recs.ingest.spellings import as_tags
 
 FOOTER_ROWS = 3  # the last rows of a table, among which its totals are looked for
 _TOTAL = re.compile(
@@ -57,16 +58,15 @@ class Corrections:
         if self._unrated is None or self._unrated not in (ratings := page.field("rating")):
             return page
         is_unrated = [rating == self._unrated for rating in ratings]
-        kinds = [
-            None if no and kind == "rating" else kind for no, kind in zip(is_unrated, page.field("kind"), strict=True)
-        ]
+        rows = zip(is_unrated, page.field("kind"), strict=True)
+        kinds = [None if no and kind and usual_name(kind) == "rating" else kind for no, kind in rows]
         ratings = [None if no else rating for no, rating in zip(is_unrated, ratings, strict=True)]
         return page.with_field("rating", ratings).with_field("kind", kinds)
 
     def _with_tags_split(self, page: Rows) -> Rows:
         if "item" not in page.field("kind") or str not in map(type, tags := page.field("tags")):
             return page
-        return page.with_field("tags", [read_tags(each) if type(each) is str else each for each in tags])
+        return page.with_field("tags", list(map(as_tags, tags)))
 
     def _without_totals(self, page: Rows) -> Rows:
         if not self._totals or self._totals.keys().isdisjoint(page.lines):

@@ -9,7 +9,8 @@ import msgspec
 
 from stream_recs.errors import BadInput
 from stream_recs.ingest.doubts import Doubt
-from stream_recs.ingest.fields import AMOUNTS, plans
+from stream_recs.ingest.field_names import CATALOGUE_FIELDS
+from stream_recs.ingest.fields import AMOUNTS, Plans
 from stream_recs.ingest.files.columns import Columns
 from stream_recs.ingest.files.rows import LAST, LINE, TIME, WHOLE, Raw, Rows, Unreadable, pages, sort_time
 from stream_recs.ingest.files.text import Text, lines_of
@@ -31,8 +32,7 @@ def read_json_lines(text: Text, columns: Columns, settings: Settings) -> Iterato
 
 
 def _rows(lines: Iterable[str], columns: Columns, settings: Settings) -> Iterator[Row]:
-    read, plan_by_keys = readers(columns.time_format), plans(columns.plan)
-    reader = RecordReader(settings, lambda record: plan_by_keys[tuple(record)].event(record))
+    read, reader = readers(columns.time_format), RecordReader(settings, Plans(columns.plan).event)
     has_records = False
     for line, text in enumerate(lines, 1):
         try:
@@ -49,6 +49,8 @@ def _rows(lines: Iterable[str], columns: Columns, settings: Settings) -> Iterato
             try:
                 events = reader.events(record)
                 for event in events:
+                    if columns.kind:
+                        event.setdefault("kind", columns.kind)
                     _read_values(event, read)
             except Doubt as doubt:
                 raise doubt.in_a_file(line) from None
@@ -74,8 +76,10 @@ def _read_values(event: Json, read: dict[str, Callable[[str], Any]]) -> None:
                 event[name] = read[name](value)
         elif name == "ts" and type(value) in (int, float):
             event[name] = read[name](str(value))
-        elif type(value) in (dict, list) and name not in AMOUNTS and _is_nested(value):
-            raise BadInput(f"{name}: must not be nested")
+        elif type(value) in (dict, list) and _is_nested(value):
+            if name not in (AMOUNTS if event.get("kind") == "item" else (*AMOUNTS, *CATALOGUE_FIELDS)):
+                raise BadInput(f"{name}: must not be nested")
+            event[name] = {}  # as unfit for the kinds that have this field, and of bounded depth
 
 
 def _is_nested(value: Json | list[Any]) -> bool:
