@@ -36,16 +36,23 @@ MAX_BATCH_EVENTS = 2000
 MAX_REJECTED_BYTES = 4 << 20  # in one batch; a good event is small, but a bad one is kept as it came
 
 INTERACTION_FIELDS = tuple(PurchaseEvent.model_fields)
+OPTIONAL_FIELDS = ("rating", "id", *AMOUNTS)  # which most logs lack
 _INVALID: Any = object()  # stands in a column for a value that its field does not accept
 _SKIPPED: Any = object()  # stands for a kind that `kind_aliases` skips
 
 
 def _fields_validator(model: type[BaseModel]) -> Callable[[Any], Any]:
-    """Validates as the model does, but returns a tuple whose first item is its fields, which takes 30% less time."""
+    """Validates as the model does, but returns a dict of its fields, which takes half the time."""
     schema: Any = model.__pydantic_core_schema__
     if schema["type"] != "model":  # it has a validator that needs the instance
-        return lambda given: (vars(model.model_validate(given)),)
-    return SchemaValidator(schema["schema"], schema.get("config")).validate_python
+        return lambda given: vars(model.model_validate(given))
+    fields = {
+        name: core_schema.typed_dict_field(
+            each["schema"], required=each["schema"]["type"] != "default", validation_alias=each.get("validation_alias")
+        )
+        for name, each in schema["schema"]["fields"].items()
+    }
+    return SchemaValidator(core_schema.typed_dict_schema(fields, config=schema.get("config"))).validate_python
 
 
 # By kind, with None for a custom one. A batch keeps only the fields of an interaction, so `add` makes no model of it.
@@ -174,6 +181,8 @@ class Batch:
         if not events:
             self._skip()
             return []
+        if events[0] is record:
+            return self.add_event(events[0], origin, sent)
         first_reject, good = len(self.rejects), []
         for event in events:
             good += self.add_event(event, origin, sent)
@@ -185,17 +194,20 @@ class Batch:
 
     def add_event(self, event: Json, origin: object, sent: float | None = None) -> list[Json]:
         """As `add`, for one event whose fields have their own names."""
+        kind = stated = event.get("kind")
+        named = event
         try:
-            if (kind := self.kind_names.of(event)) is None:
-                self._skip()
-                return []
-            named = event if event.get("kind") == kind else event | {"kind": kind}
+            if type(kind) is not str or kind not in self.kind_names.final:
+                if (kind := self.kind_names.of(event)) is None:
+                    self._skip()
+                    return []
+                named = event if kind == stated else {**event, "kind": kind}
             model, fields, ts = self._validate(named, sent, _TO_ADD)
         except ValueError as error:
             self.reject(explain(error) if isinstance(error, ValidationError) else str(error), origin, _as_json(event))
             return []
         place = self._size
-        if type(model) is tuple:
+        if model is fields:
             columns, user, item, rating = self.interactions, fields["user"], fields["item"], fields["rating"]
             columns.places.append(place)
             columns.users.append(user)
@@ -218,18 +230,23 @@ class Batch:
         Good interactions are added in bulk. For any other row, `add_one` is called in its turn with the row's index,
         and must `add_event` or `reject` it. The batch ends up as if every row had gone that way.
         """
-        valid = {name: _column_validator(name)(columns[name]) for name in INTERACTION_FIELDS if name not in AMOUNTS}
-        valid["kind"] = list(map(cache(self._interaction_kind), valid["kind"], valid["rating"]))
-        valid |= {name: _amounts(name, columns[name], valid["kind"]) for name in AMOUNTS}
+        count = len(columns["user"])
+        empty = {name for name in OPTIONAL_FIELDS if columns[name].count(None) == count}
+        valid: dict[str, list[Any]] = dict.fromkeys(empty, [None] * count)
+        valid |= {name: _column_validator(name)(columns[name]) for name in Event.model_fields.keys() - empty}
+        kinds = list(map(cache(self._interaction_kind), valid["kind"], valid["rating"]))
+        valid |= {"kind": kinds} | {name: _amounts(name, columns[name], kinds) for name in AMOUNTS if name not in empty}
         try:
             all_past = max(valid["ts"], default=0) <= self._now
         except TypeError:  # a time is missing or invalid
             all_past = False
         valid["time"] = valid["ts"] if all_past else list(map(self._time_or_invalid, valid["ts"]))
-        others = {k for column in valid.values() if _INVALID in column for k, v in enumerate(column) if v is _INVALID}
+        # An invalid rating makes the kind invalid, and an invalid `ts` the time.
+        unsure = (valid[name] for name in valid.keys() - empty - {"rating", "ts", *(["time"] if all_past else [])})
+        others = {k for column in unsure if _INVALID in column for k, v in enumerate(column) if v is _INVALID}
 
-        start, count = 0, len(valid["user"])
-        for stop in sorted(k for k in others if valid["kind"][k] is not _SKIPPED):
+        start = 0
+        for stop in sorted(k for k in others if kinds[k] is not _SKIPPED):
             self._extend(valid, start, stop)
             add_one(stop)
             start = stop + 1
@@ -254,10 +271,11 @@ class Batch:
     def _extend(self, valid: Mapping[str, list[Any]], start: int, stop: int) -> None:
         if start == stop:
             return
-        part = {name: column[start:stop] for name, column in valid.items()}
+        is_whole = stop - start == len(valid["user"])
+        part = {name: column if is_whole else column[start:stop] for name, column in valid.items()}
         part["place"] = list(range(self._size, self._size + stop - start))
         self._size += stop - start
-        if _SKIPPED in part["kind"]:
+        if self.settings.kind_aliases and _SKIPPED in part["kind"]:
             is_kept = [kind is not _SKIPPED for kind in part["kind"]]
             self.skipped += compress(part["place"], map(not_, is_kept))
             part = {name: list(compress(column, is_kept)) for name, column in part.items()}
@@ -294,7 +312,7 @@ class Batch:
     def _validate(self, event: Json, sent: float | None, validators: Mapping[Any, Any]) -> tuple[Any, Any, float]:
         """What the kind's validator returns, its fields, and its time."""
         model = (validators.get(event["kind"]) or validators[None])(event)
-        fields = model[0] if type(model) is tuple else model.__dict__
+        fields = model if type(model) is dict else model.__dict__
         rating, ts = fields.get("rating"), fields["ts"]
         if rating is not None and not self._rating_min <= rating <= self._rating_max:
             scale = f"{self._rating_min:g} to {self._rating_max:g}"
@@ -324,8 +342,6 @@ def _column_validator(name: str) -> Callable[[Sequence[Any]], list[Any]]:
 
 def _amounts(name: str, given: Sequence[Any], kinds: list[Any]) -> list[Any]:
     """A column of values or quantities, on the kinds that have them. A negative one changes the kind, so is invalid."""
-    if given.count(None) == len(given):
-        return list(given)
     valid = _column_validator(name)(
         [each if kind in _WITH_VALUE else None for each, kind in zip(given, kinds, strict=True)]
     )

@@ -57,6 +57,12 @@ class Plan:
         return [key for name, key in self.read_as.items() if name in ("ts", "kind", "rating") and self.ignored]
 
     @cached_property
+    def changes_nothing(self) -> bool:
+        """Whether a record with these names is an event as it is, but for the keys that are not read."""
+        is_renamed = any(name != key for name, key in self.read_as.items())
+        return not (is_renamed or self.kind or self.more_tags)
+
+    @cached_property
     def converters(self) -> dict[str, Callable[[Any], Any]]:
         """For the fields whose values are read in the light of the name that they came under."""
         borrowed = {name: given for name, given in self.read_as.items() if plain(given) != name}
@@ -68,7 +74,7 @@ class Plan:
         return converters
 
     def event(self, record: Mapping[str, Any]) -> dict[str, Any]:
-        """The event in a record that has these names. It raises `Doubt` rather than drop what matters."""
+        """The event in a record that has these names."""
         event: dict[str, Any] = {"kind": self.kind} if self.kind else {}
         for name, key in self.read_as.items():
             event[name] = record[key]
@@ -78,9 +84,6 @@ class Plan:
             event[name] = self.converters[name](event[name])
         if self.more_tags and event.get("kind") == "item":
             event["tags"] = joined_tags([event["tags"], *(record[self.names[place]] for place in self.more_tags)])
-        for _, suspect in self.suspects:
-            if (said := suspect.says(record[suspect.name])) and suspect.matters(said, event):
-                raise Doubt(suspect, record[suspect.name])
         return event
 
 
@@ -111,25 +114,30 @@ def plan_for(names: Sequence[str], chosen: Mapping[str, str], kind: str | None) 
 
 
 class Plans(Memo[tuple[str, ...], Plan]):
-    """Reads records, and remembers the plan for each tuple of keys."""
+    """Reads records, and remembers the plan for each tuple of keys. It raises `Doubt` rather than drop what matters."""
 
     def __init__(self, make: Callable[[tuple[str, ...]], Plan]) -> None:
         super().__init__(make, lambda keys: sum(map(len, keys)) + ENTRY_BYTES * len(keys))
 
-    def event(self, record: Mapping[str, Any]) -> dict[str, Any]:
-        event = (plan := self[tuple(record)]).event(record)
+    def event(self, record: dict[str, Any], keep: bool = False) -> dict[str, Any]:
+        """With `keep`, a record whose fields have their own names is not copied, so it keeps its other keys."""
+        plan = self[tuple(record)]
+        event = record if keep and plan.changes_nothing else plan.event(record)
+        for _, suspect in plan.suspects:
+            if (said := suspect.says(record[suspect.name])) and suspect.matters(said, event):
+                raise Doubt(suspect, record[suspect.name])
         for key in plan.keys_with_rivals:
             if record[key] is None:  # then what another key says counts
                 return event | self.event({name: value for name, value in record.items() if name != key})
         return event
 
 
-def with_own_names(record: Mapping[str, Any]) -> dict[str, Any]:
+def with_own_names(record: dict[str, Any]) -> dict[str, Any]:
     """
     >>> with_own_names({"UserId": 7, "sku": "a", "event_type": "buy", "position": 3})
     {'user': 7, 'item': 'a', 'kind': 'buy'}
     """
-    return _LIVE_PLANS.event(record)
+    return _LIVE_PLANS.event(record, keep=True)
 
 
 def ignored_names(record: Mapping[str, Any]) -> list[str]:

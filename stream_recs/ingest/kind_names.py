@@ -51,7 +51,7 @@ def implied_kind(event: Mapping[str, Any]) -> str:
     """
     if event.get("rating") is not None:
         return "rating"
-    return "refund" if _is_reversed(event) else "click"
+    return "refund" if ("quantity" in event or "value" in event) and _is_reversed(event) else "click"
 
 
 class KindNames:
@@ -60,6 +60,7 @@ class KindNames:
     def __init__(self, kinds: Collection[str], aliases: Mapping[str, str | None]) -> None:
         self._kinds, self._aliases = kinds, aliases
         self._exact = {kind: kind for kind in kinds} | {**aliases}
+        self.final = frozenset(kinds).difference(aliases, _REVERSED)  # an event that states one of these has it
 
     @cached_property
     def _loose(self) -> dict[str, str | None]:
@@ -78,7 +79,7 @@ class KindNames:
         stated = event.get("kind")
         name = implied_kind(event) if stated is None else str(stated)
         kind = self._exact[name] if name in self._exact else self._by_spelling(name)
-        if kind in _REVERSED and _is_reversed(event):
+        if kind in _REVERSED and ("quantity" in event or "value" in event) and _is_reversed(event):
             return _REVERSED[kind]
         return kind
 
@@ -93,6 +94,4 @@ class KindNames:
 
 
 def _is_reversed(event: Mapping[str, Any]) -> bool:
-    return ("quantity" in event and is_negative(event["quantity"])) or (
-        "value" in event and is_negative(event["value"])
-    )
+    return is_negative(event.get("quantity")) or is_negative(event.get("value"))

@@ -24,6 +24,7 @@ PLACEHOLDERS = frozenset(
 
 _DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")  # 1,000 may be a thousand
 _DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
+_MAY_BE_AN_AMOUNT = re.compile(r"(?=\D*\d)[^a-df-z]{1,64}")
 _CURRENCY = re.compile(r"[A-Z]{0,2}[$€£¥₹]|^[A-Z]{3}(?=[-\s\d])|(?<=[\s\d])[A-Z]{3}$|[\s']")
 _MINUS = re.compile(r"\((.*)\)|(.*)-|\u2212(.*)")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?:(,)\d{3}(?:,\d{3})*(?:\.\d+)?|(?:\.\d{3})+,\d+)")
@@ -56,11 +57,11 @@ def read_amount(text: str) -> float | str | None:
     >>> [read_amount(text) for text in ("$1,234.50", "1.234,50 EUR", "(12.50)", "3-", "1,000", "N/A", "a few")]
     [1234.5, 1234.5, -12.5, -3.0, 1000.0, None, 'a few']
     """
+    if not _MAY_BE_AN_AMOUNT.fullmatch(text):
+        return None if text in PLACEHOLDERS else text
     if isinstance(number := read_number(text), float):
         return number
-    if text in PLACEHOLDERS:
-        return None
-    digits = _CURRENCY.sub("", text[:64])
+    digits = _CURRENCY.sub("", text)
     if minus := _MINUS.fullmatch(digits):
         digits = "-" + "".join(minus.groups(""))
     if grouped := _THOUSANDS.fullmatch(digits):
@@ -69,6 +70,8 @@ def read_amount(text: str) -> float | str | None:
 
 
 def is_negative(amount: Any) -> bool:
+    if amount is None:
+        return False
     if isinstance(amount, str):
         amount = read_amount(amount) if "-" in amount or "(" in amount or "\u2212" in amount else None
     try:
@@ -108,6 +111,8 @@ def epoch_seconds(moment: Any) -> float:
     >>> {epoch_seconds(moment) for moment in ("2020-10-05T03:31:00", 1601868660000, "5 Oct 2020 03:31")}
     {1601868660.0}
     """
+    if type(moment) is int and MILLISECONDS_FROM <= moment < MILLISECONDS_FROM * 1000:  # the commonest by far
+        return moment / 1000
     if isinstance(moment, str):
         if moment[4:5] != "-" and _DATE_AS_DIGITS.fullmatch(moment):
             raise ValueError("a date or epoch seconds?")

@@ -163,7 +163,7 @@ def test_a_typing_error_does_not(save):
 
 
 def test_a_kind_of_which_no_row_is_good_stops_the_file(save):
-    with pytest.raises(BadInput, match="3 rows of the kind 'rate' could be read.*rating: required"):
+    with pytest.raises(BadInput, match=r"3 rows of the kind 'rate' could be read.*rating: required"):
         read(save(log(*["view"] * 100, *["rate"] * 3)))
 
 
@@ -187,7 +187,8 @@ def test_json_lines_go_through_the_mapping(tmp_path):
 
 # The digests are those that release 0.1.0 gave.
 KNOWN = {
-    f'user,item,event,ts,quantity,value,category,tags\nu,a,purchase,{T},2,9.5,x,"a, b|c"\nNA,b,view,{T},,,y,"d, e"': "42b6c0e8c10c524099864928",
+    "user,item,event,ts,quantity,value,category,tags\n"
+    f'u,a,purchase,{T},2,9.5,x,"a, b|c"\nNA,b,view,{T},,,y,"d, e"': "42b6c0e8c10c524099864928",
     f"customer,sku,date,amount,order_date,asin\nu,a,{T},3,2024-03-01,B0\n": "0e4f7b00f627f863aa74bf57",
     json.dumps(
         {"user": "u", "item": "a", "kind": "purchase", "value": 3, "qty": 1, "genre": "a, b", "ts": T}

@@ -49,7 +49,7 @@ def test_every_name_of_a_column_works_in_a_live_event(table, beside):
     for field, names in table.items():
         for name in re.split(r"[ |]", names):
             others = {key: value for key, value in beside.items() if key != field}
-            assert with_own_names(others | {name.upper(): 1})[field] == 1, name
+            assert with_own_names(others | {name.upper(): 2.5})[field] == 2.5, name
 
 
 @pytest.mark.parametrize(

@@ -27,10 +27,10 @@ def as_text(value: Any) -> str:
     return _SPELLINGS.get(type(value).__name__, _other)(value)
 
 
-def if_text(value: Any) -> str:
+def if_text(value: Any, spell: Callable[[Any], str] = as_text) -> str:
     """For a column that may hold anything without spoiling its row."""
     try:
-        return as_text(value)
+        return spell(value)
     except ValueError:
         return ""
 

@@ -42,9 +42,7 @@ class Corrections:
     def _without_placeholders(self, page: Rows) -> Rows:
         """A `forget` or a deletion keeps its id, so that a placeholder that was learned can be removed."""
         for name in ID_FIELDS:
-            if (WHOLE in page.columns or name in page.columns) and (
-                found := _among(page.field(name), self._placeholders)
-            ):
+            if page.may_have(name) and (found := _among(page.field(name), self._placeholders)):
                 self.found.setdefault(name, min(found))
                 rows = zip(page.field(name), page.field("kind"), page.field("deleted"), strict=True)
                 ids = [
@@ -64,7 +62,7 @@ class Corrections:
         return page.with_field("rating", ratings).with_field("kind", kinds)
 
     def _with_tags_split(self, page: Rows) -> Rows:
-        if "item" not in page.field("kind") or str not in map(type, tags := page.field("tags")):
+        if not page.may_have("tags") or str not in map(type, tags := page.field("tags")):
             return page
         return page.with_field("tags", list(map(as_tags, tags)))
 

@@ -32,7 +32,7 @@ class KindsSurvey:
         self._rows += len(page)
         kinds = page.field("kind")
         try:
-            counts = Counter(kinds)
+            counts = {kinds[0]: len(kinds)} if kinds.count(kinds[0]) == len(kinds) else Counter(kinds)
         except TypeError:  # JSON may have a list there
             counts = Counter(kinds := [kind and str(kind) for kind in kinds])
         for kind, count in counts.items():

@@ -1,6 +1,7 @@
 """What a file is read into: rows, held as columns so that most work on them runs in C."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -36,6 +37,7 @@ class Rows:
         self.columns = columns
         self.times: list[float] = columns[TIME]
         self.lines: list[int] = columns[LINE]
+        self._gathered: dict[str, list[Any]] = {}  # fields, from the column WHOLE
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -60,12 +62,22 @@ class Rows:
     def column(self, name: str) -> list[Any]:
         return self.columns.get(name) or [None] * len(self)
 
+    def may_have(self, name: str) -> bool:
+        return name in self._names
+
+    @cached_property
+    def _names(self) -> set[str]:
+        wholes = (whole for whole in self.columns.get(WHOLE, ()) if type(whole) is dict)
+        return set(self.columns).union(*wholes)
+
     def field(self, name: str) -> list[Any]:
         """One field of every row, whether or not the row is split into columns."""
-        if WHOLE not in self.columns:
+        if WHOLE not in self.columns or name not in self._names:
             return self.column(name)
-        pairs = zip(self.columns[WHOLE], self.column(name), strict=True)
-        return [whole.get(name) if type(whole) is dict else value for whole, value in pairs]
+        if name not in self._gathered:
+            pairs = zip(self.columns[WHOLE], self.column(name), strict=True)
+            self._gathered[name] = [whole.get(name) if type(whole) is dict else value for whole, value in pairs]
+        return self._gathered[name]
 
     def split_fields(self) -> dict[str, list[Any]]:
         """The columns that are fields of an event."""

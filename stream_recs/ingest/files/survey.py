@@ -52,9 +52,8 @@ class Survey:
             expiries = (at for kind, at in zip(kinds, page.field("expires"), strict=True) if kind == "item")
             self._expired += sum(isinstance(at, float | int) and at < now() for at in expiries)
             wholes = page.column(WHOLE)
-            page = page.take(
-                [k for k, kind in enumerate(kinds) if kind != "item" and type(wholes[k]) is not Unreadable]
-            )
+            kept = [k for k, kind in enumerate(kinds) if kind != "item" and type(wholes[k]) is not Unreadable]
+            page = page if len(kept) == len(page) else page.take(kept)
         if page:
             self.is_catalogue = False
             self._add_ratings(page)

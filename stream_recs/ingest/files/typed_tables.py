@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
+from stream_recs.ingest.field_names import CATALOGUE_FIELDS
 from stream_recs.ingest.fields import AMOUNTS, ID_FIELDS
 from stream_recs.ingest.files.cells import as_id, as_list, as_text, if_text
 from stream_recs.ingest.files.columns import Columns, Layout, extra, match_table
@@ -36,7 +38,10 @@ class TypedTable:
         layout = Layout.of(replace(plan, suspects=suspects))
         self.places, self._fields = list(layout.places.values()), list(layout.places)
         self.watched = set(self.places) - {*plan.places.values(), *plan.more_tags}
-        spellings = {extra(at): if_text for at, _ in suspects} | {extra(at): as_list for at in plan.more_tags}
+        spellings: dict[str, Callable[[Any], str]] = {extra(at): if_text for at, _ in suspects}
+        spellings |= {extra(at): partial(if_text, spell=as_list) for at in plan.more_tags}
+        if "user" in plan.places:  # a log's interactions have no use for these
+            spellings |= {name: partial(if_text, spell=SPELLINGS.get(name, as_text)) for name in CATALOGUE_FIELDS}
         self._spellings = [(SPELLINGS | spellings).get(name, as_text) for name in self._fields]
         has_text_times = any(not header[at].is_time for name, at in layout.places.items() if name in TIME_FIELDS)
         selected = replace(layout, places={name: place for place, name in enumerate(layout.places)})
