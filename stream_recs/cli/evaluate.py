@@ -70,7 +70,7 @@ def evaluate(
         except OSError as error:
             raise BadInput(f"--report: cannot write {report}: {error.strerror}") from None
         click.echo(f"Wrote {report}", err=True)
-    tally.fail_if_many_were_rejected("replayed")
+    tally.fail_if_many_were_rejected("were replayed")
 
 
 def _check_writable(report: Path, logs: tuple[str, ...]) -> None:

@@ -118,11 +118,11 @@ class Tally:
             if self.rejected > len(self._first):
                 click.echo(f"  and {self.rejected - len(self._first):,} more", err=True)
 
-    def fail_if_many_were_rejected(self, done: str) -> None:
+    def fail_if_many_were_rejected(self, of_the_rest: str) -> None:
         rows = self.accepted + self.ignored + self.rejected
         if are_too_many(self.rejected, rows):
             ((reason, count),) = self._reasons.most_common(1)
             raise BadInput(
-                f"{self.rejected:,} of {rows:,} rows were rejected, and only the rest were {done}. "
+                f"{self.rejected:,} of {rows:,} rows are rejected; the rest {of_the_rest}. "
                 f"The commonest reason, in {count:,}: {described(reason, b'')}"
             )

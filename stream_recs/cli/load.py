@@ -63,7 +63,7 @@ def load(paths: tuple[str, ...], columns: Columns, dry_run: bool, **flags: Any) 
         causes += "repeats an event id, or is older than a `forget` or a deletion"
         click.echo(f"Ignored {tally.ignored:,}: each {causes}.")
     tally.show_rejects("`stream-recs dead-letters list` shows them")
-    tally.fail_if_many_were_rejected("learned")
+    tally.fail_if_many_were_rejected("were learned")
 
 
 def _news(progress: Progress) -> str | None:

@@ -1,5 +1,6 @@
 """`publish`."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,8 +10,8 @@ from msgspec.json import encode
 from stream_recs.cli.file_options import Tally, file_flags, open_sources, progress_bar
 from stream_recs.cli.options import setting_flags
 from stream_recs.errors import Unavailable
-from stream_recs.ingest.batch import Report
-from stream_recs.ingest.files import Columns, Unreadable, in_time_order
+from stream_recs.ingest.batch import Batch, Report
+from stream_recs.ingest.files import Columns, Log, Source, Unreadable, in_time_order
 from stream_recs.ingest.files.rows import pages
 from stream_recs.ingest.kind_names import KindNames
 from stream_recs.ingest.kinds import kinds_under
@@ -29,9 +30,9 @@ def publish(paths: Sequence[str], columns: Columns, **flags: Any) -> None:
     """Send logs or catalogues to the Kafka topics, in time order, one event a message. `-` is standard input."""
     import asyncio
 
-    settings, tally = read_settings(**flags), Tally()
+    settings, tally, foreseen = read_settings(**flags), Tally(), Tally()
     try:
-        in_topic = asyncio.run(_send(paths, columns, settings, tally))
+        in_topic = asyncio.run(_send(paths, columns, settings, tally, foreseen))
     except Unavailable as error:
         raise Unavailable(
             f"{error}; at least {tally.accepted:,} events were sent" if tally.accepted else error
@@ -42,11 +43,11 @@ def publish(paths: Sequence[str], columns: Columns, **flags: Any) -> None:
     tally.show_rejects(
         f"the topic {settings.topic('dead-letters')} {'has' if in_topic else 'did not take all of'} them"
     )
-    tally.fail_if_many_were_rejected("published")
+    foreseen.fail_if_many_were_rejected("are in the topics, so do not publish them again")
 
 
-async def _send(paths: Sequence[str], columns: Columns, settings: Settings, tally: Tally) -> bool:
-    """Workers judge the events. Only a row that cannot be sent as one is rejected here.
+async def _send(paths: Sequence[str], columns: Columns, settings: Settings, tally: Tally, foreseen: Tally) -> bool:
+    """Workers judge the events, as `foreseen` predicts. Only a row that cannot be sent as one is rejected here.
 
     Returns whether the dead-letter topic has all of those.
     """
@@ -59,6 +60,7 @@ async def _send(paths: Sequence[str], columns: Columns, settings: Settings, tall
             open_sources(paths, settings, columns) as sources,
             progress_bar("Publishing", sum(map(len, sources))) as advance_to,
         ):
+            _foresee(sources, settings, foreseen)
             rows = ((source.name, line, raw, len(encode(raw))) for source, line, raw in in_time_order(sources))
             for page in pages(rows, lambda row: row[3] + ROW_BYTES, BYTES_PER_SEND):
                 events, rejects, skipped = [], [], []
@@ -76,6 +78,13 @@ async def _send(paths: Sequence[str], columns: Columns, settings: Settings, tall
                 tally.add(Report(len(events), rejects, skipped))
                 advance_to(tally.accepted + tally.rejected + tally.ignored)
     return in_topic
+
+
+def _foresee(sources: Sequence[Source], settings: Settings, tally: Tally) -> None:
+    log = Log(sources)
+    while log.next_time < math.inf:
+        log.fill(batch := Batch(settings))
+        tally.add(Report(len(batch) - len(batch.rejects), batch.rejects, []))
 
 
 def _with_its_kind(event: dict[str, Any], kind_names: KindNames) -> dict[str, Any] | None:

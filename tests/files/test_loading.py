@@ -178,7 +178,7 @@ def test_a_file_with_an_unknown_kind_is_learned_whole_once_that_has_an_alias(loa
 def test_a_load_that_rejects_a_large_share_fails(load, live):
     result = load(CASES / "missing-user.csv")
     assert (result.exit_code, counts(live)) == (1, (1, 1))
-    assert "4 of 5 rows were rejected" in result.stderr
+    assert "4 of 5 rows are rejected" in result.stderr
     assert result.stderr.endswith("user: required\n")
 
 

@@ -5,7 +5,9 @@ import json
 import tracemalloc
 
 import pytest
+from click.testing import CliRunner
 
+from stream_recs.cli import main
 from stream_recs.errors import BadInput, Unavailable
 from stream_recs.ingest.kafka.producer import Producer
 from stream_recs.settings import Settings
@@ -56,6 +58,32 @@ def test_publish_reports_an_unreadable_row_and_sends_the_rest(mock_stack):
     assert "Published 2 events" in said
     assert "log.jsonl:2: " in said
     assert dict(mock_stack.read("dead-letters", 1)[0].headers())["origin"] == b"log.jsonl:2"
+
+
+def test_publish_states_each_kind_as_ours_and_fails_if_many_rows_are_bad(mock_stack):
+    rows = ["uid,sku,event,qty", "u,a,paid,1", "u,a,Buy,-1", "u,,ping,"]
+    (log := mock_stack.folder / "log.csv").write_text("\n".join(rows))
+    command = [
+        "publish",
+        str(log),
+        "--kafka",
+        mock_stack.settings["kafka"],
+        "--namespace",
+        mock_stack.settings["namespace"],
+    ]
+    refused = CliRunner().invoke(main, command)
+    assert (refused.exit_code, "kind_aliases" in refused.stderr) == (1, True)
+
+    command += ["--kind-aliases", '{"paid": "purchase", "ping": null}']
+    assert CliRunner().invoke(main, command).stdout == "Published 2 events.\nSkipped 1, by their kind.\n"
+    assert [json.loads(message.value()) for message in mock_stack.read("clicks", 2)] == [
+        {"user": "u", "item": "a", "kind": kind, "quantity": quantity}
+        for kind, quantity in [("purchase", 1), ("refund", -1)]
+    ]
+
+    log.write_text("\n".join(rows + ["NA,a,paid,1"] * 4))
+    failed = CliRunner().invoke(main, command)
+    assert (failed.exit_code, "4 of 7 rows are rejected" in failed.stderr) == (1, True)
 
 
 def test_an_event_too_large_for_the_broker_is_refused(stack):

@@ -32,7 +32,8 @@ def read_json_lines(text: Text, columns: Columns, settings: Settings) -> Iterato
 
 
 def _rows(lines: Iterable[str], columns: Columns, settings: Settings) -> Iterator[Row]:
-    read, reader = readers(columns.time_format), RecordReader(settings, Plans(columns.plan).event)
+    read, plans = readers(columns.time_format), Plans(columns.plan)
+    reader = RecordReader(settings, plans.event)
     has_records = False
     for line, text in enumerate(lines, 1):
         try:
@@ -62,7 +63,7 @@ def _rows(lines: Iterable[str], columns: Columns, settings: Settings) -> Iterato
                 continue
             columns.found.skipped += not events
             if reader.mapping and line <= SAMPLED_LINES:
-                columns.found.ignore(reader.ignored(record, lambda fields: plan_by_keys[tuple(fields)].ignored))
+                columns.found.ignore(reader.ignored(record, lambda fields: plans[tuple(fields)].ignored))
             for event in events:
                 yield sort_time(event.get("ts"), event.get("kind")), line, event, size // len(events)
     columns.refuse_absent(list(columns.found.names))
