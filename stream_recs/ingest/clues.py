@@ -5,7 +5,7 @@ from datetime import date
 from functools import lru_cache
 from typing import Any
 
-from stream_recs.ingest.flags import WITHDRAWN, as_hidden, truth
+from stream_recs.ingest.flags import truth
 from stream_recs.ingest.kind_names import BY_SYNONYM, plain
 from stream_recs.ingest.spellings import PLACEHOLDERS, epoch_seconds, is_negative
 
@@ -13,6 +13,7 @@ OTHER = "other"  # stands for a kind that has no weight, or is not ours
 EARLIEST = 8e8  # in 1995. A smaller number is a duration or a count, rather than a time
 MAX_TEXT = 64  # characters of a value that may be a kind
 TAKEN_BACK = r"(partially)?(refund|return|cancell?|void|charged?back)(ed|ation)?"
+SURELY_WITHDRAWN = {"discontinued", "archived", "unpublished", "withdrawn", "inactive", "recalled", "delisted"}
 
 KINDS = BY_SYNONYM | dict.fromkeys(("unrate", "unlike", "impression", "removefromcart", "skip", "skipped"), OTHER)
 # Under a name that says nothing, these are more likely to be a product or a place than a kind.
@@ -41,6 +42,7 @@ FLAGS: dict[str, str | None] = {
 
 _DATE = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?(\D|$)|\d\d?([-/.])\d\d?\3\d{4}\b|\d\d?/\d\d?/\d\d\b|\d\d \d\d?, \d{4}$")
 _DATE_AS_DIGITS = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")
+_RECENT_EPOCH = re.compile(r"1[3-9]\d{8}(\d{3}|\.\d+)?")  # from 2011 to 2033
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
@@ -62,14 +64,18 @@ def is_time(value: Any) -> bool:
         return False
 
 
+def is_recent(value: Any) -> bool:
+    """A date, or a number that is more likely to be epoch seconds or milliseconds than anything else."""
+    return is_date(value) or (isinstance(value, str | int | float) and bool(_RECENT_EPOCH.fullmatch(str(value))))
+
+
 def is_number(value: Any) -> bool:
     """Or text that starts as one, such as "4 stars"."""
     return bool(re.match(r"\s*[-+]?\.?\d", value)) if isinstance(value, str) else type(value) in (int, float)
 
 
-def says_hidden(name: str, value: Any) -> bool:
-    is_dated = re.search(f"({WITHDRAWN})(at|on)$", name) and is_time(value)
-    return bool(is_dated) or as_hidden(name, value) is True
+def is_withdrawn(value: Any) -> bool:
+    return type(value) is str and len(value) <= MAX_TEXT and value.lower() in SURELY_WITHDRAWN
 
 
 def refund_flag(value: Any) -> str | None:
@@ -80,7 +86,7 @@ def refund_status(value: Any) -> str | None:
     return "refund" if isinstance(value, str) and re.fullmatch(TAKEN_BACK, plain(value[:MAX_TEXT])) else None
 
 
-def refund_price(value: Any) -> str | None:
+def refund_amount(value: Any) -> str | None:
     return "refund" if is_negative(value) else None
 
 

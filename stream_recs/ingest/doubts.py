@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from stream_recs.errors import BadInput
 from stream_recs.ingest import clues
-from stream_recs.ingest.flags import ON_OFFER, STATES, WITHDRAWN
+from stream_recs.ingest.flags import ON_OFFER, STATES, WITHDRAWN, as_hidden
 from stream_recs.ingest.kind_names import implied_kind, plain, usual_name
 
 MAX_NAME = 100  # characters that are judged
@@ -19,26 +19,33 @@ MAX_NAME = 100  # characters that are judged
 USER = r"(user|customer|visitor|session|client|cookie|anonymous|anon|guest|device)(id|key|name|uuid|session|pseudoid)?"
 RATING = r".*(rating|stars|overall).*|star"
 MAYBE_RATING = (
-    r"(product|item|movie)(rating|stars)|(user|my|review|item|movie|event|feedback)?(score|vote|grade|value|rate)"
-    r"|review|preference|points"
+    r"(product|item|movie)(rating|stars)|(user|my|review|item|movie|event|feedback)?(vote|grade|value|rate)"
+    r"|.*score|review|preference|points"
 )
 KIND = (
     r"(user|customer|event)?(event|action|activity|interaction|behaviou?r|feedback|engagement|reaction|verb|signal)"
-    r"(type|name|kind|code|typeid)?|(transaction|evt)type"
+    r"(type|name|kind|code|typeid)?|(transaction|evt)type|thumbs?|vote|opinion|sentiment"
 )
 MAYBE_KIND = r"(record|order|row|log)?type|op|operation|act|label|target|status|outcome"
-HIDING = f"(is|product|item|post|stock|listing)?({WITHDRAWN}|{ON_OFFER}|{STATES})(at|on|flag|status)?"
+HIDING = (
+    f"(is|product|item|post|stock|listing)?({WITHDRAWN}|{ON_OFFER}|{STATES})(at|flag|status|(on|in|for|from|to).*)?"
+)
 TAKEN_BACK = f"(is|was|has)?{clues.TAKEN_BACK}(flag|at)?"
 STATUS = r".*(status|state|type)"
-PRICE = r"(unit|item|lineitem|product)?price"
 
 # Patterns for any part of one.
 TIME = r"time|date|stamp|epoch|when|day|created|occurred|(ed|nt|en)(at|on)$|^(dt|at|t)$|ts(ms)?$|millis"
+AMOUNTS = {"quantity": r"qty|quantity|units", "value": r"price|amount|total|revenue|sales"}
+NOT_ITS_AMOUNT = r"discount|coupon|promo|tax|ship|fee|change|diff|delta|stock|balance|round|credit|saving|margin|adjust"
 NOT_ITS_TIME = (
-    r"birth|dob|release|publi|launch|expir|signup|regist|join|since|first|last|prev|deliver|ship|until|due|check|"
-    r"arriv|depart|zone|^(item|product|user|customer|account|article|movie)|id$|title|name|query|url|path|version"
+    r"birth|dob|release|publi|launch|expir|signup|regist|join|since|first|login|prev|deliver|ship|until|due|arriv|"
+    r"depart|zone|(item|product|user|customer|account|article)(created|added|updated)|id$|title|name|query|url|version"
 )
-NOT_THEIR_RATING = r"avg|average|mean|count|num|total|seller|shop|store|content|^age|predicted|(op|gen|mod)erating|id$"
+NUMBERED = r"session|visit|order|invoice|request|trace|phone|number|no$|code|key|hash|seed|ref|user|item|product"
+NOT_THEIR_RATING = (
+    r"avg|average|mean|count|num|total|seller|shop|store|content|^age|(op|gen|mod)erating|id$|"
+    r"predict|model|^rec|relevan|rank|similar|confiden|match|fraud|risk"
+)
 PLACE_OR_TEXT = (
     r"page|source|place|screen|section|widget|shelf|list|slot|module|component|context|location|surface|origin|refer|"
     r"from|via|position|channel|medium|campaign|utm|button|element|tab|view|step|model|strateg|algo|variant|experiment|"
@@ -53,12 +60,12 @@ class Suspect(NamedTuple):
     field: str
     says: Callable[[Any], object]
     is_guess: bool = False  # the name says nothing, so only its values can
-    overrules: bool = False  # it matters even if the kind is stated
+    overrules: bool = False  # it speaks of a refund, which matters even if the kind is stated
 
     def matters(self, said: object, event: Mapping[str, Any]) -> bool:
         """Whether what a value said would make a difference to this event."""
         stated = event.get("kind")
-        if self.field != "kind":
+        if self.field != "kind" and not self.overrules:
             return (stated == "item") == (self.field in ("hidden", "user"))
         if stated is None:
             return said != implied_kind(event)
@@ -88,20 +95,28 @@ class Doubt(BadInput):
 def suspects(name: str, fields: Set[str], kind: str | None) -> Iterator[Suspect]:
     """What an unread name may be, beside these fields. `kind` is that of the events that state none."""
     word = plain(name[:MAX_NAME])
-    if "hidden" not in fields and (kind == "item" or "kind" in fields) and re.fullmatch(HIDING, word):
-        yield Suspect(name, "hidden", partial(clues.says_hidden, word))
+    if "hidden" not in fields and (kind == "item" or "kind" in fields):
+        if re.fullmatch(HIDING, word):
+            yield Suspect(name, "hidden", lambda value: as_hidden(word, value) is True)
+        elif "user" not in fields and not re.search(PLACE_OR_TEXT, word):
+            yield Suspect(name, "hidden", clues.is_withdrawn, is_guess=True)
     if kind == "item":
         return
     if "ts" not in fields and not re.search(NOT_ITS_TIME, word):
-        is_named = bool(re.search(TIME, word))
-        yield Suspect(name, "ts", clues.is_time if is_named else clues.is_date, is_guess=not is_named)
+        if re.search(TIME, word):
+            yield Suspect(name, "ts", clues.is_time)
+        else:
+            yield Suspect(name, "ts", clues.is_date if re.search(NUMBERED, word) else clues.is_recent, is_guess=True)
     if "rating" not in fields and not re.search(NOT_THEIR_RATING, word):
         is_of_no_kind = kind is None and fields.isdisjoint({"kind", "quantity"})
         if is_of_no_kind if re.fullmatch(MAYBE_RATING, word) else re.fullmatch(RATING, word):
             yield Suspect(name, "rating", clues.is_number)
-    for pattern, says in ((TAKEN_BACK, clues.refund_flag), (STATUS, clues.refund_status), (PRICE, clues.refund_price)):
+    for pattern, says in ((TAKEN_BACK, clues.refund_flag), (STATUS, clues.refund_status)):
         if re.fullmatch(pattern, word) and not re.search(PLACE_OR_TEXT, word):
             yield Suspect(name, "kind", says, overrules=True)
+    for amount, pattern in AMOUNTS.items():
+        if re.search(pattern, word) and not re.search(NOT_ITS_AMOUNT, word):
+            yield Suspect(name, amount, clues.refund_amount, overrules=True)
     if "kind" not in fields:
         yield from _kind_suspects(name, word, kind or ("rating" if "rating" in fields else None))
 

@@ -18,6 +18,7 @@ AMOUNTS = ("value", "quantity")
 FIELDS = frozenset({*NAMES, "user_id", "item_id", "timestamp"})
 # A record with only these keys is an event as it is. So is one with only `FIELDS`, if it states its kind.
 NEED_NO_READING = FIELDS - {"value", *CATALOGUE_FIELDS}
+MAX_JUDGED = 1000  # unread names; a message may have a hundred times as many
 
 
 class Ambiguous(BadInput):
@@ -106,7 +107,7 @@ def plan_for(names: Sequence[str], chosen: Mapping[str, str], kind: str | None) 
         unread[places["value"]] = names[places["value"]]  # with no kind it may as well be a rating
     watched = [
         (place, suspect)
-        for place, name in unread.items()
+        for place, name in list(unread.items())[:MAX_JUDGED]
         for suspect in (*suspects(name, fields, kind), *(user_suspects(name) if is_implied else ()))
         if suspect.field not in chosen
     ]

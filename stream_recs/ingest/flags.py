@@ -18,6 +18,7 @@ ON_OFFER = "published|publish|active|visible|enabled|available|listed|live|onlin
 STATES = "status|state|visibility|visibilityincatalog|availability"
 _SAYS_WITHDRAWN = re.compile(WITHDRAWN).fullmatch
 _SAYS_ON_OFFER = re.compile(f"{ON_OFFER}|preorder|backorder|onbackorder|catalog|search").fullmatch
+_SAYS_SINCE = re.compile(f"({WITHDRAWN})(at|on)$").search
 _YES_MEANS_SHOWN = re.compile(f"(?<!in)(?<!un)(?<!de)(?<!not)({ON_OFFER}|{STATES})").search
 
 
@@ -38,5 +39,7 @@ def as_hidden(name: str, value: Any) -> Any:
     if (is_yes := truth(value)) is not None:
         return is_yes != bool(_YES_MEANS_SHOWN(plain(name)))
     if isinstance(value, str) and _SAYS_WITHDRAWN(plain(value[:64])):
+        return True
+    if _SAYS_SINCE(plain(name)) and re.search(r"[1-9]\d{3}", str(value)):  # a time, as under `deleted_at`
         return True
     return False if isinstance(value, str) and _SAYS_ON_OFFER(plain(value[:64])) else value

@@ -151,6 +151,10 @@ DOUBTFUL = [
     *((TEA, name, False) for name in ("Published", "is_active", "visible", "enabled", "In stock?")),
     *((TEA, name, value) for name, value in [("status", "draft"), ("availability", "out of stock"), ("archived", 1)]),
     *((TEA, name, value) for name, value in [("is_deleted", "Y"), ("deleted_at", "2024-03-01"), ("session_id", "s")]),
+    *((UNTIMED, name, "2024-03-10") for name in ("last_viewed", "checkout_date", "user_event_time")),
+    *((EVENT, name, value) for name, value in [("thumbs", "down"), ("sentiment", -1), ("product_score", 1)]),
+    *((PURCHASE, name, -1) for name in ("qty_sold", "net_amount")),
+    *((TEA, name, value) for name, value in [("visible_on_site", False), ("lifecycle", "Discontinued")]),
     (EVENT | {"rating": 4}, "type", "purchase"),
     (TEA | {"kind": "item"}, "discontinued", True),
 ]
@@ -162,8 +166,10 @@ def test_a_field_that_would_change_the_meaning_is_named(send, way, event, name, 
         send([event | {name: value}])
 
 
-@pytest.mark.parametrize("way", ["message", "csv", "json lines"])
-@pytest.mark.parametrize(("event", "name", "value"), [(EVENT, "was", "Purchase"), (UNTIMED, "fecha", "2024-03-10")])
+@pytest.mark.parametrize(
+    ("event", "name", "value"),
+    [(EVENT, "was", "Purchase"), (UNTIMED, "fecha", "2024-03-10"), (UNTIMED, "zeit", str(T))],
+)
 def test_so_is_one_of_which_only_the_value_tells(send, event, name, value):
     with pytest.raises(BadInput, match=name):
         send([event | {name: value}])
@@ -178,6 +184,7 @@ HARMLESS = {"position": 3, "source": "blend", "page": "cart", "dwell_time": 30, 
 HARMLESS |= {"category": "Watch", "genre": "x", "name": "Buy", "product_name": "y", "campaign": "sale", "type": "book"}
 HARMLESS |= {"release_date": "2001-01-01", "avg_rating": 4.2, "rating_count": 9, "operating_system": 2, "reordered": 1}
 HARMLESS |= {"clicked": True, "purchased": False, "active": False, "device_type": "phone", "placement": "purchase"}
+HARMLESS |= {"model_score": 0.8, "session": T, "user_created_at": T, "discount_amount": -1, "status": "ok"}
 
 
 @pytest.mark.parametrize("more", [{}, {"kind": "click", "score": 0.83, "product_rating": 4.5, "value": 2, "liked": 0}])
