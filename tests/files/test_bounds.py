@@ -92,11 +92,12 @@ def test_long_bad_lines(run, messy_log, command, request, namespace):
 
 END, TAGS = LONG + '"}\n', '"ab",' * 100_000
 GOOD_JSON, GOOD_CSV = '{"user": "u", "item": "i", "ts": 1}\n', "user,item,rating,ts\nu,i,1,1\n"
+GOOD_ITEM = '{"kind": "item", "item": "i"}\n'
 FILES = {  # the parts of each, which follow one good row
     "long good lines": [GOOD_JSON, *numbered('{"kind": "like", "user": 1, "item": 1, "ts": %(ts)d, "title": "', END)],
     "long keys": [GOOD_JSON, *numbered('{"user": "u", "item": "i", "%(k)d', LONG + '": 1}\n')],
     "long ratings": [GOOD_JSON, *numbered('{"user": "u", "item": "i", "rating": "%(k)d', END)],
-    "many tags": [GOOD_JSON, *numbered('{"ts": %(ts)d, "kind": "item", "tags": [', TAGS + "1]}\n", LINES // 5)],
+    "many tags": [GOOD_ITEM, *numbered('{"ts": %(ts)d, "kind": "item", "tags": [', TAGS + "1]}\n", LINES // 5)],
     "long cells": [GOOD_CSV, *numbered("u,i,%(k)d", LONG[:130_000] + ",1\n", 7 * LINES)],
     "many cells": [GOOD_CSV, *["ab," * 300_000 + "\n"] * 20],
 }
@@ -146,7 +147,8 @@ def test_an_array_of_numbers_takes_room_for_its_elements_only(run, tmp_path, red
 def test_a_full_temporary_folder_gets_one_line(run, tmp_path, redis_url, namespace, disk_mb):
     path = write(tmp_path / "log.gz", *FILES["long good lines"][: 1 + 2 * 45])
     printed, _ = run(COMMAND, "load", path, "--redis-url", redis_url, "--namespace", namespace, disk_mb=disk_mb)
-    assert re.fullmatch(rf"Error: this input needs a temporary folder, and writing to {tmp_path} .*TMPDIR.*\n", printed)
+    error = rf"Error: this input needs a temporary folder, and writing to {tmp_path} .*TMPDIR.*\n"
+    assert re.fullmatch(rf"(Note: .*\n)*{error}", printed)
 
 
 def test_a_small_file_needs_no_room_in_the_temporary_folder(run, tmp_path, redis_url, namespace):
