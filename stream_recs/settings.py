@@ -27,8 +27,6 @@ RATING_LIMIT = 1000
 
 # Saved at the first write, because stored state is only right under these values.
 SHAPING = (
-    "rating_min",
-    "rating_max",
     "kind_weights",
     "model",
     "similarity",
@@ -37,6 +35,7 @@ SHAPING = (
     "retention_days",
     "seed",
 )
+SCALE = ("rating_min", "rating_max")  # saved with the first rating, or sooner by a writer that is given either
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
@@ -120,8 +119,17 @@ class Settings(BaseSettings):
     def topic(self, role: Topic) -> str:
         return getattr(self, f"{role.replace('-', '_')}_topic") or f"{self.namespace}.{role}"
 
-    def shaping(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in SHAPING}
+    @property
+    def scale(self) -> tuple[float, float]:
+        return self.rating_min, self.rating_max
+
+    @property
+    def has_scale(self) -> bool:
+        """Whether the scale was given or adopted, and so is no mere default."""
+        return not self.model_fields_set.isdisjoint(SCALE)
+
+    def shaping(self, with_scale: bool) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in (*SCALE * with_scale, *SHAPING)}
 
     def adopt(self, stored: dict[str, Any]) -> Self:
         """These settings with the namespace's saved values, unless one was set to something else."""

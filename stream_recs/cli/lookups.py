@@ -9,6 +9,7 @@ import msgspec
 from stream_recs.cli.options import connect, setting_flags
 from stream_recs.errors import BadInput
 from stream_recs.ingest.files.source import printable
+from stream_recs.ingest.outsized import in_words, outsized_ids
 from stream_recs.serving.options import Options
 from stream_recs.serving.results import Entry, read_reply
 from stream_recs.serving.text_options import Form, forms, from_text
@@ -105,8 +106,13 @@ def trending(n: int, as_json: bool, **flags: Any) -> None:
 @setting_flags("redis_url", "namespace")
 def status(as_json: bool, **flags: Any) -> None:
     """Print what a namespace holds, and who is writing to it."""
+    from stream_recs.store import busiest  # it imports NumPy, which lookups do without
+
     with connect(**flags) as recs:
         stats, writers = recs.stats(), heartbeats.current(recs.store)
+        for field, counts in busiest.read(recs.store).items():
+            for name, share in outsized_ids(field, counts).items():
+                click.echo(printable(f"Note: {in_words(field, name, share)}"), err=as_json)
         if as_json:
             click.echo(msgspec.json.encode(stats))
             return

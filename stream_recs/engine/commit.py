@@ -14,7 +14,18 @@ from stream_recs.ingest.event_ids import find_repeats
 from stream_recs.models import co_ratings as sums
 from stream_recs.models.arrays import Array
 from stream_recs.models.records import NO_RATING
-from stream_recs.store import catalogue, co_ratings, dead_letters, journal, lists, offsets, raters, users
+from stream_recs.store import (
+    busiest,
+    catalogue,
+    co_ratings,
+    dead_letters,
+    guests,
+    journal,
+    lists,
+    offsets,
+    raters,
+    users,
+)
 from stream_recs.store.dead_letters import DeadLetter, Reject
 from stream_recs.store.journal import JournalEntry
 from stream_recs.store.transaction import Transaction
@@ -43,18 +54,19 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch) -> 
     leaving = {event.user: None for _, event, _ in instructions if hasattr(event, "user")}
     joined = {event.into: None for _, event, _ in instructions if hasattr(event, "into")}
     named = list(dict.fromkeys(interactions.users) | leaving | joined)
-    oldest_age = registry.clock.after(np.sort(interactions.times), retention).age
+    oldest_age = registry.clock.after(np.sort(interactions.times), transaction.head.events, retention).age
     stored = users.read(store, named, leaving, oldest_age - retention, min(2 * len(named) + 100, MAX_EXPIRIES))
     letters: list[DeadLetter] = []
     if any(event.kind == "forget" for _, event, _ in instructions):
-        letters = dead_letters.that_name(store, {*leaving, *(guest for own in stored.guests.values() for guest in own)})
+        letters = dead_letters.that_name(store, {*leaving, *stored.links})
 
     # Compute, with no I/O.
     pending = PendingCommit(replica, stored)
     pending.apply(interactions, instructions)
+    pending.advance_clock(transaction.head.events)
     pending.expire()
     before, after = pending.users.before_and_after()
-    user_changes = pending.users.changes(before, after, pending.clock.age, retention * TICK)
+    user_changes = pending.users.changes(before, after, pending.guests.links, pending.clock.age, retention * TICK)
     rating_changes = _rating_changes(before, after)
     item_totals = pending.items.totals()
     entry = _journal_entry(registry.token, transaction.token, pending, item_totals, new_event_ids)
@@ -63,10 +75,12 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch) -> 
 
     # Write: the offsets, the users' state, the items' state.
     offsets.advance(transaction, batch.spans)
-    transaction.head.events += pending.interaction_count
+    busiest.count(transaction, pending.counted_users, np.concatenate(pending.counted_items))
+    transaction.head.events += len(pending.counted_users)
     _write_dead_letters(transaction, batch.rejects, pending.users.forgotten, letters)
 
     users.write(transaction, user_changes)
+    guests.write(transaction, pending.guests.changed, pending.guests.named_before)
     stale_note = lists.note_stale(transaction, list(user_changes.profiles))
 
     if rating_changes:
@@ -97,7 +111,8 @@ def _journal_entry(
         *pending.clock,
         names=items.new_names,
         items=item_totals.tobytes(),
-        training=pending.training,
+        training=[(sequences.tobytes(), examples.tobytes()) for sequences, examples in pending.training],
+        withdrawals=b"".join(map(np.ndarray.tobytes, pending.withdrawals)),
         metadata={number: new for number, (_, new) in items.catalogued.items()},
         event_ids=np.array(event_ids, np.int64).tobytes(),
         idle=items.idle,
@@ -123,6 +138,7 @@ def _write_items(transaction: Transaction, items: PendingItems, totals: Array, i
     if items.idle:  # first, since an item may be deleted and then come back under the same name
         lists.remove_neighbours(transaction, items.idle)
         catalogue.remove(transaction, items.removed)
+        busiest.remove(transaction, "item", [item.number for item in items.removed])
         deleted = [item.number for item in items.removed if item.name in items.deleted_at]  # idle ones have no ratings
         co_ratings.remove_rows(transaction, deleted, item_count)
         raters.remove(transaction, deleted)

@@ -17,6 +17,7 @@ from stream_recs.engine.warm_up import warm_up
 from stream_recs.errors import Incompatible, StreamRecsError, Unavailable
 from stream_recs.ingest.batch import MAX_BATCH_EVENTS, Batch, Report
 from stream_recs.ingest.frames.rows import with_advice
+from stream_recs.settings import Settings
 from stream_recs.store.connection import Store
 from stream_recs.store.head import current_head
 from stream_recs.store.migrations import upgrading
@@ -55,7 +56,14 @@ class Engine:
         if not self._sync.replica.registry.commit:
             with self.store.explained():
                 self.store.adopt_settings()
-        return Batch(self.store.settings, self._batch_size)
+        return Batch(self.store.settings, self._batch_size, self._current_settings)
+
+    def _current_settings(self) -> Settings:
+        """Until the namespace has a rating scale, another writer may give it one at any time."""
+        if not self._sync.replica.has_saved_scale:
+            with self.store.explained():
+                self.store.adopt_settings()
+        return self.store.settings
 
     @contextmanager
     def replica(self) -> Iterator[Replica]:
@@ -118,7 +126,7 @@ class Engine:
             if is_next:
                 replica.accept(commit.entry)
             if not commit.entry.parent:
-                self.store.settings = self.store.settings.adopt(replica.saved_settings())
+                self.store.settings = self.store.settings.adopt(replica.saved_settings(with_scale=False))
             changed = users.profiles | dict.fromkeys(users.deleted, b"")
             self._refresher.stale.add(changed, users.splits, [commit.stale_note], are_current=is_next)
             if len(batch) >= TRAIN_ON_A_THREAD_FROM:
@@ -129,11 +137,13 @@ class Engine:
     def _prepare(self, batch: Batch, transaction: Transaction) -> Commit:
         self._sync.begin(transaction)
         replica = self._sync.replica
-        scales = [(each.settings.rating_min, each.settings.rating_max) for each in (batch, replica)]
-        if batch.kinds != replica.kinds or scales[0] != scales[1]:
-            raise Incompatible("another writer has just created this namespace with other settings: try again")
-        if not transaction.head.commit:
-            upgrading.create(transaction, replica.saved_settings())
+        if batch.kinds != replica.kinds or batch.scale not in (None, replica.settings.scale):
+            raise Incompatible("another writer has just saved other settings for this namespace: try again")
+        head, ratings = transaction.head, batch.interactions.ratings
+        if not head.commit or head.lacks_scale:
+            with_scale = replica.settings.has_scale or ratings.count(None) < len(ratings)
+            if with_scale or not head.commit:
+                upgrading.save_settings(transaction, replica.saved_settings(with_scale))
         return prepare_commit(transaction, replica, batch)
 
     def refresh(self, hurried: bool = False) -> bool:

@@ -6,7 +6,8 @@ import numpy as np
 
 from stream_recs.ingest.kinds import Kind
 from stream_recs.models.arrays import Array
-from stream_recs.models.records import INTERACTION, NO_RATING, RATING_UNIT
+from stream_recs.models.profiles import Scale
+from stream_recs.models.records import INTERACTION, NO_RATING, RATING_UNIT, opinion_times
 
 
 def as_records(
@@ -15,6 +16,7 @@ def as_records(
     ratings: list[float | None],
     times: Sequence[float],
     table: Mapping[str, Kind],
+    scale: Scale,
 ) -> Array:
     records = np.zeros(len(kinds), INTERACTION)
     records["item"], records["ts"], records["rating"], records["rated_at"] = items, times, NO_RATING, -1
@@ -23,12 +25,19 @@ def as_records(
         is_rated = ~np.isnan(values)
         records["rating"][is_rated] = np.rint(values[is_rated] * RATING_UNIT)
         records["rated_at"][is_rated] = records["ts"][is_rated]
+        records["opinion_at"] = opinion_times(records["ts"]) * scale.is_liked(records["rating"])
 
     names = set(kinds)
     each = np.array(kinds, object) if len(names) > 1 else None
     for name in names:
         kind, these = table[name], slice(None) if each is None else each == name
-        records["weight"][these], records["flags"][these] = kind.weight, kind.flags
+        records["flags"][these] = kind.flags
+        if kind.purchases:
+            records["purchases"][these] = kind.purchases
+        else:
+            records["weight"][these] = kind.weight
+        if kind.is_opinion:
+            records["opinion_at"][these] = opinion_times(records["ts"][these])
         if kind.withdraws_rating:
             records["rating"][these], records["rated_at"][these] = NO_RATING, records["ts"][these]
     return records

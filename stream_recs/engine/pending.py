@@ -4,22 +4,26 @@ Interactions are applied in runs, as arrays. Every other kind is carried out by 
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from stream_recs.engine.clock import TICK
+from stream_recs.engine.guests import Contributed, PendingGuests
 from stream_recs.engine.interactions import as_records
 from stream_recs.engine.items import PendingItems
+from stream_recs.engine.profiles import PendingProfiles
 from stream_recs.engine.replica import Replica
 from stream_recs.engine.users import PendingUsers
 from stream_recs.ingest.batch import Instruction, Interactions
 from stream_recs.ingest.events import BaseEvent, ForgetEvent, ItemEvent, MergeEvent
 from stream_recs.models import profiles
-from stream_recs.models.arrays import Array, starts_of
-from stream_recs.models.records import in_effect, lasting
-from stream_recs.store import encoding
+from stream_recs.models.arrays import Array
+from stream_recs.models.records import in_effect
 from stream_recs.store.catalogue import Metadata
 from stream_recs.store.users import StoredUsers
 
@@ -29,109 +33,136 @@ METADATA_FIELDS = set(Metadata.__struct_fields__) & set(ItemEvent.model_fields)
 
 class PendingCommit:
     def __init__(self, replica: Replica, stored: StoredUsers) -> None:
-        self._replica = replica
+        self._replica, self.scale = replica, replica.scale
         self.users, self.items = PendingUsers(stored), PendingItems(replica.registry)
-        self.clock = replica.registry.clock
-        self.training: list[tuple[bytes, bytes]] = []  # sequences and their examples
-        self.interaction_count = 0
+        self.profiles = PendingProfiles(self.users, self.items, self.scale)
+        self.guests = PendingGuests(dict(stored.links), self.profiles, replica.registry.commit)
+        self.clock, self.latest = replica.registry.clock, replica.registry.clock.now
+        self.training: list[tuple[Array, Array]] = []  # sequences and their examples
+        self.withdrawals: list[Array] = []
         self.ignored: list[int] = []  # the places of events that came too late to count
+
+        # The interactions that count: all but withdrawals and refunds.
+        self.counted_users: list[str] = []
+        self.counted_items, self._counted_times = [np.zeros(0, np.int32)], [np.zeros(0)]
 
     def apply(self, interactions: Interactions, instructions: Sequence[Instruction]) -> None:
         """Apply events in the order of their arrival."""
         applied = 0
-        for place, event, ts in instructions:
-            if not isinstance(event, ItemEvent) or event.deleted:  # a change of metadata need not break up a run
-                self._interact(interactions[applied : (applied := bisect_left(interactions.places, place))])
-            if not INSTRUCTIONS[type(event)](self, event, ts):
-                self.ignored.append(place)
+        for instruction in instructions:
+            if self._breaks_a_run(instruction.event):
+                self._interact(interactions[applied : (applied := bisect_left(interactions.places, instruction.place))])
+            if not INSTRUCTIONS[type(instruction.event)](self, *instruction):
+                self.ignored.append(instruction.place)
         self._interact(interactions[applied:] if applied else interactions)
 
+    def advance_clock(self, history: int) -> None:
+        """`history` counts the interactions before this commit. A stray among its own is learned as of the clock."""
+        self.clock = self.clock.after(np.sort(np.concatenate(self._counted_times)), history, self._replica.retention)
+        for _, examples in self.training:
+            np.minimum(examples["ts"], self.clock.settled, out=examples["ts"])
+
     def expire(self) -> None:
-        """Let go of the visitors and items that have been idle for the retention period."""
+        """Let go of the visitors, guests and items that have been idle for the retention period."""
         registry, retention = self._replica.registry, self._replica.retention
         idle_since, tick = self.clock.age - retention, retention * TICK
         self.users.expire(idle_since)
+        for user in self.users.expired:
+            self.guests.unlink(user)
         is_new_tick = self.clock.age // tick != registry.clock.age // tick  # the search takes in every item
         if idle_since > 0 and (is_new_tick or registry.last_idle_count >= MAX_EXPIRIES):
             self.items.expire(registry.idle_since(idle_since), MAX_EXPIRIES)
 
+    def _breaks_a_run(self, event: BaseEvent) -> bool:
+        """Whether the interactions before it must be applied first. Most item events and logins need no break."""
+        if isinstance(event, MergeEvent):
+            link = self.guests.links.get(event.user)
+            return not link or link.accounts != {event.into}
+        return not isinstance(event, ItemEvent) or bool(event.deleted)
+
     def _interact(self, events: Interactions) -> None:
-        users, items = self.users, self.items
-        if users.forgotten_at or items.any_deleted:
-            too_late = [
-                place
-                for place, user, item, ts in zip(events.places, events.users, events.items, events.times, strict=True)
-                if users.predates_forgetting(user, ts) or ts < items.deletion_time(item)
-            ]
-            self.ignored += too_late
-            events = events.without(too_late)
-        if not len(events):
-            return
-        records = as_records(
-            items.numbers(events.items), events.kinds, events.ratings, events.times, self._replica.kinds
-        )
+        senders = {}  # by place, of the events that merged guests sent
+        if owners := self.guests.owners(events):
+            senders = {events.places[k]: events.users[k] for k in owners}
+            events = replace(events, users=[owners.get(k, user) or "" for k, user in enumerate(events.users)])
+        if self.users.forgotten_at or self.items.any_deleted or None in owners.values():
+            events = self._without_late(events, senders)
+        for run in _with_one_sender_each(events, senders) if senders else [events]:
+            if len(run):
+                self._learn(run, senders)
+
+    def _without_late(self, events: Interactions, senders: dict[int, str]) -> Interactions:
+        predates, deletion_time = self.users.predates_forgetting, self.items.deletion_time
+        too_late = [
+            place
+            for place, user, item, ts in zip(events.places, events.users, events.items, events.times, strict=True)
+            if not user or predates(user, ts) or predates(senders.get(place, user), ts) or ts < deletion_time(item)
+        ]
+        self.ignored += too_late
+        return events.without(too_late)
+
+    def _learn(self, events: Interactions, senders: dict[int, str]) -> None:
+        items = self.items.numbers(events.items)
+        records = as_records(items, events.kinds, events.ratings, events.times, self._replica.kinds, self.scale)
         by_time = np.argsort(records["ts"], kind="stable")
-        records = records.take(by_time)
-        accounts = list(map(users.accounts.get, events.users, events.users)) if users.accounts else events.users
-        owners = {user: owner for owner, user in enumerate(dict.fromkeys(accounts))}
-        owner_of = np.fromiter(map(owners.__getitem__, accounts), np.int64, len(accounts))[by_time]
+        owners = {user: owner for owner, user in enumerate(dict.fromkeys(events.users))}
+        owner_of = np.fromiter(map(owners.__getitem__, events.users), np.int64, len(events))[by_time]
+        with self.guests.contributing(self._contributed(events, records, senders)):
+            updated = self.profiles.add(list(owners), records.take(by_time), owner_of)
+        self.training.append((updated.sequences, updated.examples))
+        self.withdrawals.append(updated.withdrawals)
 
-        updated = self.add_to_profiles(list(owners), records, owner_of)
-        self.training.append((updated.sequences.tobytes(), updated.examples.tobytes()))
-        times = records["ts"][in_effect(records)]
-        self.interaction_count += len(times)
-        self.clock = self.clock.after(times, self._replica.retention)
+        is_counted = in_effect(records)
+        self.counted_users += events.users if is_counted.all() else compress(events.users, is_counted)
+        self.counted_items.append(records["item"][is_counted])
+        self._counted_times.append(times := records["ts"][is_counted])
+        self.latest = times.max(initial=self.latest)
 
-    def add_to_profiles(self, users: list[str], records: Array, owners: Array) -> profiles.Updated:
-        """Add each record to the profile of `users[owner]`."""
-        updated = profiles.update(*self._profiles(users), records, owners, self._replica.scale)
-        self.users.profiles.update(zip(users, encoding.split(updated.profiles, np.diff(updated.starts)), strict=True))
-        self.items.count_users(records["item"], updated.user_changes, is_active=True, is_lasting=lasting(records))
-        return updated
-
-    def take_profile(self, user: str) -> Array:
-        """Empty a user's profile, and return what it held."""
-        history, _ = self._profiles([user])
-        self.users.empty_profile(user)
-        self.items.count_users(history["item"][in_effect(history)], -1, is_active=False, is_lasting=False)
-        return history
-
-    def _profiles(self, users: list[str]) -> tuple[Array, Array]:
-        """These users' profiles so far, without the items that have been removed."""
-        interactions, starts = self.users.read_profiles(users)
-        if self.items.any_removed and not (exist := self.items.exist(interactions["item"])).all():
-            interactions, starts = interactions.compress(exist), starts_of(exist)[starts]
-            interactions.flags.writeable = False  # as the others are, or the kernel would be compiled twice
-        return interactions, starts
+    def _contributed(self, events: Interactions, records: Array, senders: dict[int, str]) -> Contributed:
+        contributed = defaultdict(list)
+        for k, place in enumerate(events.places if senders else ()):
+            if place in senders:
+                event = self.guests.event(events.times[k], place, records[k : k + 1].tobytes())
+                contributed[senders[place], events.users[k], int(records["item"][k])].append(event)
+        return contributed
 
 
-def _merge(pending: PendingCommit, event: MergeEvent, ts: float) -> bool:
-    users, guest = pending.users, event.user
-    account = users.account_of(event.into)
+def _with_one_sender_each(events: Interactions, senders: dict[int, str]) -> Iterator[Interactions]:
+    """Runs in which no account has one item from two senders, so that a guest's share can be told from the rest."""
+    start, sender_of = 0, dict[tuple[str, str], str | None]()
+    for k, (place, user, item) in enumerate(zip(events.places, events.users, events.items, strict=True)):
+        if sender_of.setdefault((user, item), sender := senders.get(place)) != sender:
+            yield events[start:k]
+            start, sender_of = k, {(user, item): sender}
+    yield events[start:]
+
+
+def _merge(pending: PendingCommit, place: int, event: MergeEvent, ts: float) -> bool:
+    guest, account = event.user, pending.guests.account_of(event.into)
     if guest == account:
         return True
-    if users.predates_forgetting(guest, ts) or users.predates_forgetting(event.into, ts):
+    if any(pending.users.predates_forgetting(user, ts) for user in (guest, event.into, account)):
         return False
-    for each in users.with_guests(guest):
-        users.link(each, account)
-    if len(history := pending.take_profile(guest)):
-        pending.add_to_profiles([account], history.copy(), np.zeros(len(history), np.int64))
+    pending.guests.log_in(guest, account, ts, place)
     return True
 
 
-def _forget(pending: PendingCommit, event: ForgetEvent, ts: float) -> bool:
-    erased = pending.take_profile(event.user)
+def _forget(pending: PendingCommit, _place: int, event: ForgetEvent, ts: float) -> bool:
+    erased, guests = pending.profiles.take(event.user), pending.guests
+    pending.withdrawals.append(profiles.withdrawals_of(erased, pending.scale))
     latest_erased = float(np.maximum(erased["ts"], erased["rated_at"]).max(initial=-1))
-    for each in pending.users.with_guests(event.user):
-        pending.users.forget(each, ts, latest_erased)
+    for user in [event.user, *(guest for guest in guests.of(event.user) if guests.account_of(guest) == event.user)]:
+        guests.unlink(user)
+        pending.users.forget(user, ts, latest_erased)
+    guests.rename(event.user, None)  # where someone else has logged in since
     return True
 
 
-def _catalogue(pending: PendingCommit, event: ItemEvent, ts: float) -> bool:
+def _catalogue(pending: PendingCommit, _place: int, event: ItemEvent, ts: float) -> bool:
     if ts < pending.items.deletion_time(event.item):
         return False
     if event.deleted:
-        is_repeated = ts == pending.items.deletion_time(event.item) < pending.clock.now  # it must spare what came since
+        is_repeated = ts == pending.items.deletion_time(event.item) < pending.latest  # it must spare what came since
         return not is_repeated and pending.items.delete(event.item, ts)
     pending.items.update(
         event.item, {name: getattr(event, name) for name in event.model_fields_set & METADATA_FIELDS}, ts
@@ -140,7 +171,7 @@ def _catalogue(pending: PendingCommit, event: ItemEvent, ts: float) -> bool:
 
 
 # What carries out each kind that is no interaction. It returns False if the event came too late to count.
-INSTRUCTIONS: dict[type[BaseEvent], Callable[[PendingCommit, Any, float], bool]] = {
+INSTRUCTIONS: dict[type[BaseEvent], Callable[[PendingCommit, int, Any, float], bool]] = {
     MergeEvent: _merge,
     ForgetEvent: _forget,
     ItemEvent: _catalogue,

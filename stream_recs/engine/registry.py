@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.lib.recfunctions import require_fields
 
-from stream_recs.engine.clock import Clock
+from stream_recs.engine.clock import QUORUM, Clock
 from stream_recs.models.arrays import Array, grown
 from stream_recs.store.catalogue import Metadata
 from stream_recs.store.journal import ITEM_CHANGE, JournalEntry
@@ -28,11 +28,20 @@ class _Saved(msgspec.Struct):
     names: list[str | None]
     metadata: dict[int, Metadata]
     deleted_at: dict[str, float] = {}
+    settled: float = 0.0
+    ahead: tuple[float, ...] = ()
+    support: int | None = None
+
+
+def _clock_of(stored: JournalEntry | _Saved) -> Clock:
+    if stored.support is None:  # format 1 stored only the time and the age
+        return Clock(stored.clock, stored.age, stored.clock, (), QUORUM if stored.clock else 0)
+    return Clock(stored.clock, stored.age, stored.settled, stored.ahead, stored.support)
 
 
 class Registry:
     def __init__(self) -> None:
-        self.commit, self.token, self.clock = 0, "", Clock(0.0, 0.0)
+        self.commit, self.token, self.clock = 0, "", Clock()
         self.names: list[str | None] = []  # by number; None once removed, since numbers are not given out again
         self.numbers: dict[str, int] = {}
         self.exists = np.zeros(0, bool)  # [number]
@@ -46,7 +55,7 @@ class Registry:
         self._ids_in_order: deque[int] = deque()
 
     def apply(self, entry: JournalEntry) -> None:
-        self.commit, self.token, self.clock = self.commit + 1, entry.token, Clock(entry.clock, entry.age)
+        self.commit, self.token, self.clock = self.commit + 1, entry.token, _clock_of(entry)
         self._add_names(entry.names)
         self._add_metadata(entry.metadata)
         self._add_event_ids(np.frombuffer(entry.event_ids, np.int64))
@@ -107,7 +116,9 @@ class Registry:
             self.event_ids.remove(self._ids_in_order.popleft())
 
     def arrays(self) -> dict[str, Array]:
-        saved = _Saved(self.commit, self.token, *self.clock, self.names, self.metadata, dict(self.deleted_at))
+        clock, deleted_at = self.clock, dict(self.deleted_at)
+        saved = _Saved(self.commit, self.token, clock.now, clock.age, self.names, self.metadata, deleted_at)
+        saved.settled, saved.ahead, saved.support = clock.settled, clock.ahead, clock.support
         return {
             "registry.fields": np.frombuffer(msgspec.msgpack.encode(saved), np.uint8),
             "registry.status": self.status,
@@ -116,7 +127,7 @@ class Registry:
 
     def restore(self, arrays: Mapping[str, Array]) -> None:
         saved = msgspec.msgpack.decode(arrays["registry.fields"].data, type=_Saved)
-        self.commit, self.token, self.clock = saved.commit, saved.token, Clock(saved.clock, saved.age)
+        self.commit, self.token, self.clock = saved.commit, saved.token, _clock_of(saved)
         self.status = require_fields(arrays["registry.status"], STATUS)  # a new field starts as zeros
         self._add_names(saved.names)
         self._add_metadata(saved.metadata)

@@ -26,6 +26,7 @@ from stream_recs.models.records import (
     PEARSON_NEIGHBOURS,
     RATING_UNIT,
     SEQUENCE,
+    WITHDRAWAL,
     last_seen,
 )
 from stream_recs.settings import Settings
@@ -59,7 +60,7 @@ class Replica:
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.kinds = settings, kinds_under(settings)
-        self.scale = profiles.Scale(round(settings.rating_min * RATING_UNIT), round(settings.rating_max * RATING_UNIT))
+        self.has_saved_scale = False  # whether `settings` has the namespace's rating scale, which may be saved late
         self.retention = settings.retention_days * 86_400  # seconds
         self.registry = Registry()
         self.models = Ensemble(settings.factors, settings.negative_ratio, settings.seed)
@@ -71,10 +72,15 @@ class Replica:
         self._trainer = background(1, "training")
         self._training: deque[Future[None]] = deque()
 
-    def saved_settings(self) -> dict[str, object]:
-        """What a new namespace saves. It has every kind's weight, so a release with other defaults changes none."""
+    @property
+    def scale(self) -> profiles.Scale:
+        low, high = (round(rating * RATING_UNIT) for rating in self.settings.scale)
+        return profiles.Scale(low, high, float(self.kinds["purchase"].weight))
+
+    def saved_settings(self, with_scale: bool) -> dict[str, object]:
+        """What a namespace saves. It has every kind's weight, so a release with other defaults changes none."""
         weights = {name: kind.weight for name, kind in self.kinds.items() if kind.weight}
-        return self.settings.shaping() | {"kind_weights": weights}
+        return self.settings.shaping(with_scale) | {"kind_weights": weights}
 
     def accept(self, entry: JournalEntry) -> None:
         self.registry.apply(entry)
@@ -119,8 +125,12 @@ class Replica:
     def _learn_entry(self, commit: int, entry: JournalEntry) -> None:
         models, items = self.models, np.frombuffer(entry.items, ITEM_CHANGE)
         models.add_items(len(entry.names), items["item"][items["is_active"]])
-        for sequences, examples in entry.training:
-            models.learn(np.frombuffer(sequences, SEQUENCE), np.frombuffer(examples, EXAMPLE), commit)
+        for sequences, packed in entry.training:
+            if len(examples := np.frombuffer(packed, EXAMPLE)):
+                models.turn_back(entry.settled or entry.clock, examples[0]["ts"])
+                models.learn(np.frombuffer(sequences, SEQUENCE), examples, commit)
+        if entry.withdrawals:
+            models.withdraw(np.frombuffer(entry.withdrawals, WITHDRAWAL), commit)
         if entry.items:
             models.set_users(items["item"], items["users"], commit)
         if entry.metadata or entry.removed:
@@ -146,7 +156,7 @@ class Replica:
         """A profile as it would be after clicks, now, on those of these items that exist."""
         items = [self.registry.numbers[name] for name in names if name in self.registry.numbers]
         n, now = len(items), self.registry.clock.now
-        clicks = as_records(items, ["click"] * n, [None] * n, [now] * n, self.kinds)
+        clicks = as_records(items, ["click"] * n, [None] * n, [now] * n, self.kinds, self.scale)
         before = encoding.joined([profile.tobytes()], INTERACTION)
         return profiles.update(*before, clicks, np.zeros(n, np.int64), self.scale).profiles
 

@@ -50,14 +50,16 @@ class StaleLists:
             return
         while notes := lists.abandoned_notes(self._sync.session, set(self.notes), 0 if self._is_starting else after):
             users = list({user: None for users in notes.values() for user in users})
-            self.add(*profiles.read(self._sync.session, users), notes, are_current=False)
+            stored = profiles.read(self._sync.session, users)
+            self.add(stored.whole, stored.older, notes, are_current=False)
             self._sync.trained()  # so that it knows every item in these profiles
         self._is_starting, self._looked_for_notes_at = False, time.monotonic()
 
     def add_renewals(self, events: int, limit: int) -> None:
         """Take on the lists of some users who have been away for a while. The namespace has this many `events`."""
         if users := self._renewals.take_due(self._sync.replica.registry.clock.now, events, limit):
-            self.add(*profiles.read(self._sync.session, users), ())
+            stored = profiles.read(self._sync.session, users)
+            self.add(stored.whole, stored.older, ())
             self._sync.trained()
 
     def groups(self) -> list[Profiles]:

@@ -100,10 +100,16 @@ class Sync:
 
     def _follow(self, head: Head) -> bool:
         if self.replica.registry.commit:
+            self._adopt_scale(head)
             return self.replica.follow(self.session, head)
         if self.replica.settings is not self.store.settings:
             self.replica = Replica(self.store.settings)
         return not head.commit
+
+    def _adopt_scale(self, head: Head) -> None:
+        if head.commit and not (self.replica.has_saved_scale or head.lacks_scale):
+            self.session.adopt_settings()
+            self.replica.settings, self.replica.has_saved_scale = self.store.settings, True
 
     def _load(self, head: Head) -> None:
         for _ in range(LOAD_ATTEMPTS):
@@ -113,6 +119,7 @@ class Sync:
                 replica.restore(snapshot)
             if replica.registry.commit == head.snapshot and replica.follow(self.session, head):
                 self.replica = replica
+                self._adopt_scale(head)
                 return
             head = current_head(self.session)
         raise journal.damaged(self.store)

@@ -1,18 +1,19 @@
-"""What one commit changes about users: profiles, links from guests to accounts, and tombstones. It does no I/O."""
+"""What one commit changes about users: profiles, tombstones and expiry. It does no I/O."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from stream_recs.models import profiles
 from stream_recs.models.arrays import Array, starts_of
+from stream_recs.models.evicted import Evicted
 from stream_recs.models.records import INTERACTION, in_effect, last_seen, lasting
 from stream_recs.store import encoding
 from stream_recs.store.profiles import Split
 from stream_recs.store.users import StoredUsers, UserChanges
 
-SPLIT_FROM = 256 * INTERACTION.itemsize  # bytes of a profile
+SPLIT_FROM = profiles.LONG_PROFILE * INTERACTION.itemsize  # bytes of a profile
 MAX_OUTDATED = 4 * encoding.RECENT_SEEN  # records of a profile's older part
 
 Ragged = tuple[Array, Array]  # profiles end to end, and where each starts
@@ -22,81 +23,74 @@ class PendingUsers:
     def __init__(self, stored: StoredUsers) -> None:
         self._stored = stored
         self.profiles: dict[str, bytes] = {}  # those that change; an empty one is to be deleted
-        self.accounts = dict(stored.accounts)
         self.forgotten_at = dict(stored.forgotten_at)
         self.forgotten: set[str] = set()  # by this commit
         self.expired: list[str] = []
-        self._guests = {account: dict.fromkeys(guests) for account, guests in stored.guests.items()}
-        self._emptied: set[str] = set()  # nothing of their stored profiles may stay, whatever they do next
+        self._rewritten: set[str] = set()  # nothing that was taken from their profiles may stay in the older parts
+        self._evicted: dict[str, Evicted] = {}
         self._erased_until: dict[str, float] = {}
 
-    def account_of(self, user: str) -> str:
-        return self.accounts.get(user, user)
-
-    def with_guests(self, user: str) -> list[str]:
-        return [user, *(guest for guest in self._guests.get(user, ()) if self.accounts.get(guest) == user)]
+    def profile(self, user: str) -> bytes:
+        return self.profiles.get(user, self._stored.profiles.whole[user])
 
     def read_profiles(self, users: Iterable[str]) -> Ragged:
         stored = self._stored.profiles.whole
         return encoding.joined([self.profiles.get(user, stored[user]) for user in users], INTERACTION)
 
-    def empty_profile(self, user: str) -> None:
-        self.profiles[user] = b""
-        self._emptied.add(user)
+    def rewrite(self, user: str, profile: bytes) -> None:
+        self.profiles[user] = profile
+        self._rewritten.add(user)
+        if not profile:
+            self._evicted[user] = Evicted()
+
+    def evicted(self, user: str) -> Evicted:
+        if user not in self._evicted:
+            self._evicted[user] = Evicted(self._stored.profiles.evicted.get(user, b""))
+        return self._evicted[user]
 
     def predates_forgetting(self, user: str, ts: float) -> bool:
-        return ts < max(self.forgotten_at.get(user, 0), self.forgotten_at.get(self.account_of(user), 0))
-
-    def link(self, guest: str, account: str) -> None:
-        """Send the guest's events to `account` from now on."""
-        self.accounts[guest] = account
-        self._guests.setdefault(account, {})[guest] = None
+        return ts < self.forgotten_at.get(user, 0)
 
     def forget(self, user: str, ts: float, latest_erased: float) -> None:
-        self.accounts.pop(user, None)
         self.forgotten.add(user)
         self.forgotten_at[user] = max(ts, self.forgotten_at.get(user, 0))
         if latest_erased >= self.forgotten_at[user]:
             self._erased_until[user] = max(math.nextafter(latest_erased, math.inf), self._erased_until.get(user, 0))
 
     def expire(self, idle_since: float) -> None:
-        """Delete the visitors, and unlink the guests, who were last stamped before the stream had this age."""
-        stored = self._stored
-        for user, stamp in stored.idle.items():
-            is_in_commit = user in stored.profiles.whole or self.accounts.get(user) != stored.accounts.get(user)
-            if stamp <= idle_since and not is_in_commit:
-                self.accounts.pop(user, None)
-                self.expired.append(user)
+        """Find the visitors and guests who were last stamped before the stream had this age."""
+        idle, in_commit = self._stored.idle, self._stored.profiles.whole
+        self.expired = [user for user, stamp in idle.items() if stamp <= idle_since and user not in in_commit]
 
     def before_and_after(self) -> tuple[Ragged, Ragged]:
         """The changed profiles, in the order of `self.profiles`."""
         before = [self._stored.profiles.whole[user] for user in self.profiles]
         return encoding.joined(before, INTERACTION), encoding.joined(list(self.profiles.values()), INTERACTION)
 
-    def changes(self, before: Ragged, after: Ragged, age: float, tick: float) -> UserChanges:
+    def changes(
+        self, before: Ragged, after: Ragged, links: Mapping[str, object], age: float, tick: float
+    ) -> UserChanges:
+        """`links` has the guests who are still linked."""
         stored, older = self._stored, self._stored.profiles.older
         kept = {user: profile for user, profile in self.profiles.items() if profile}
         deleted = [*(user for user, profile in self.profiles.items() if not profile), *self.expired]
-        links = {
-            guest: (stored.accounts.get(guest), self.accounts.get(guest)) for guest in stored.accounts | self.accounts
-        }
-        links = {guest: (old, new) for guest, (old, new) in links.items() if old != new}
+        evicted = {user: bytes(own.bits) for user, own in self._evicted.items() if user in kept}
 
         # A visitor's stamp is renewed once in each tick, and not at every click.
         users = np.array(list(self.profiles), object)
         was_visitor, is_visitor = _are_visitors(*before), _are_visitors(*after)
         is_fresh = was_visitor & (last_seen(*before) // tick == last_seen(*after) // tick)
-        active_guests = [guest for guest in self.accounts if guest in stored.profiles.whole]
-        unlinked = [guest for guest, (_, new) in links.items() if not new]
+        active_guests = [guest for guest in links if guest in stored.profiles.whole]
+        unlinked = [guest for guest in stored.links if guest not in links]
         return UserChanges(
             profiles=kept,
             splits={
-                user: _split(own, None if user in self._emptied else older.get(user))
+                user: _split(own, None if user in self._rewritten else older.get(user))
                 for user, own in kept.items()
                 if len(own) > SPLIT_FROM or user in older
             },
             deleted=deleted,
-            links=links,
+            evicted={user: bits for user, bits in evicted.items() if bits != stored.profiles.evicted.get(user, b"")},
             stamp=age + tick,
             stamped=[*users[is_visitor & ~is_fresh], *active_guests],
             unstamped=[*users[was_visitor & ~is_visitor], *deleted, *unlinked],

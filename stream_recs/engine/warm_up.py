@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_recs.engine.interactions import as_records
 from stream_recs.engine.replica import Replica
-from stream_recs.models import co_ratings, profiles
+from stream_recs.models import co_ratings, popularity, profiles
 from stream_recs.models.compaction import compacted
 from stream_recs.models.records import INTERACTION
 from stream_recs.settings import Settings
@@ -14,7 +14,7 @@ from stream_recs.store import encoding
 def warm_up(settings: Settings) -> None:
     replica, items = Replica(settings), np.arange(2)
     before = encoding.joined([b""], INTERACTION)
-    ratings = as_records(items, ["rating"] * 2, [settings.rating_max] * 2, [1.0, 2.0], replica.kinds)
+    ratings = as_records(items, ["rating"] * 2, [settings.rating_max] * 2, [1.0, 2.0], replica.kinds, replica.scale)
     updated = profiles.update(*before, ratings, np.zeros(2, np.int64), replica.scale)
     profiles.unchanged(before[0], before[0])
 
@@ -28,4 +28,5 @@ def warm_up(settings: Settings) -> None:
     replica.blend_lists(updated.profiles, updated.starts)
     models.neighbour_lists(items, 1, with_ratings=True)
     models.factor_scores(updated.sequences, with_popularity=False)
+    popularity.growths(models.state.popularity, 0.0)
     models.release(items)

@@ -111,9 +111,8 @@ def _interactions(logs: Sequence[Source], settings: Settings) -> Iterator[Intera
     liked_from = _liked_from(settings)
     for place, kind, event, ts in _valid_events(logs, settings):
         if isinstance(event, MergeEvent):
-            guest = accounts.get(event.user, event.user)
-            accounts[guest] = account = accounts.get(event.into, event.into)
-            histories[account] = histories.pop(guest, {}) | histories[account]
+            accounts[event.user] = account = accounts.get(event.into, event.into)
+            histories[account] = histories.pop(event.user, {}) | histories[account]
         elif isinstance(event, ForgetEvent):
             histories.pop(accounts.get(event.user, event.user), None)
         elif kind.weight or kind.flags or getattr(event, "rating", None) is not None:

@@ -119,12 +119,16 @@ class Checked(NamedTuple):
 class Batch:
     """The events of one commit. An `origin` is anything whose `str` says where an event came from."""
 
-    def __init__(self, settings: Settings, capacity: int = MAX_BATCH_EVENTS) -> None:
+    def __init__(
+        self, settings: Settings, capacity: int = MAX_BATCH_EVENTS, current: Callable[[], Settings] | None = None
+    ) -> None:
+        """`current` is asked for the scale when the first rating comes, since a namespace may be given one late."""
         self.settings, self.kinds, self._capacity = settings, kinds_under(settings), capacity
         self.reader, self.kind_names = RecordReader(settings), KindNames(self.kinds, settings.kind_aliases)
         self._needs_no_reading = (frozenset[str]() if self.reader.mapping else NEED_NO_READING).issuperset
         self._has_own_names = (frozenset[str]() if self.reader.mapping else FIELDS).issuperset
-        self._rating_min, self._rating_max = settings.rating_min, settings.rating_max
+        self._current = current or (lambda: settings)
+        self.scale: tuple[float, float] | None = None  # that its ratings were checked by
         self.interactions = Interactions()
         self.instructions: list[Instruction] = []
         self.identities: dict[int, Identity] = {}  # by place, of the events that have an id
@@ -314,9 +318,10 @@ class Batch:
         model = (validators.get(event["kind"]) or validators[None])(event)
         fields = model if type(model) is dict else model.__dict__
         rating, ts = fields.get("rating"), fields["ts"]
-        if rating is not None and not self._rating_min <= rating <= self._rating_max:
-            scale = f"{self._rating_min:g} to {self._rating_max:g}"
-            raise ValueError(f"rating: {rating:g} is outside {scale} (rating_min and rating_max)")
+        if rating is not None:
+            low, high = self.scale = self.scale or self._current().scale
+            if not low <= rating <= high:
+                raise ValueError(f"rating: {rating:g} is outside {low:g} to {high:g} (rating_min and rating_max)")
         is_past = ts is not None and ts <= self._now and (sent is None or ts <= sent)
         return model, fields, ts if is_past else self._time(ts, sent)
 

@@ -34,6 +34,8 @@ class Kind(NamedTuple):
     topic: Topic  # where `publish` and the HTTP API send it
     weight: float = 0  # how much interest it shows. Only a kind that has a weight can be given another
     flags: int = 0
+    is_opinion: bool = False  # a dislike, or what overrules an earlier one. A good rating does too
+    purchases: int = 0
     withdraws_rating: bool = False
 
     @property
@@ -44,13 +46,13 @@ class Kind(NamedTuple):
 KINDS = {
     "view": Kind(Event, "clicks", weight=0.5, flags=CLICKED),
     "click": Kind(Event, "clicks", weight=1, flags=CLICKED),
-    "like": Kind(Event, "clicks", weight=2, flags=CLICKED),
+    "like": Kind(Event, "clicks", weight=2, flags=CLICKED, is_opinion=True),
     "cart": Kind(Event, "clicks", weight=3, flags=CLICKED),
-    "purchase": Kind(PurchaseEvent, "clicks", weight=5, flags=CLICKED | BOUGHT),
-    "refund": Kind(RefundEvent, "clicks"),
-    "dislike": Kind(Event, "clicks", flags=DISLIKED),
+    "purchase": Kind(PurchaseEvent, "clicks", weight=5, flags=CLICKED | BOUGHT, is_opinion=True, purchases=1),
+    "refund": Kind(RefundEvent, "clicks", purchases=-1),
+    "dislike": Kind(Event, "clicks", flags=DISLIKED, is_opinion=True),
     "rating": Kind(RatingEvent, "ratings"),
-    "unrate": Kind(UnrateEvent, "ratings", withdraws_rating=True),
+    "unrate": Kind(UnrateEvent, "ratings", is_opinion=True, withdraws_rating=True),
     "merge": Kind(MergeEvent, "clicks"),
     "forget": Kind(ForgetEvent, "clicks"),
     "item": Kind(ItemEvent, "items"),

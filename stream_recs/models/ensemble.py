@@ -11,6 +11,7 @@ import numpy as np
 
 from stream_recs.models import (
     audiences,
+    backfill,
     blend,
     changes,
     co_occurrence,
@@ -59,10 +60,30 @@ class Ensemble:
 
     def learn(self, sequences: Array, examples: Array, commit: int) -> None:
         sequences, self._hot = self.rows.translated(sequences), None
+        if late := backfill.count_among(self.state.popularity, examples["ts"]):
+            with backfill.counting(self.state.backfill, self.state.popularity, examples["ts"][:late]) as then:
+                self._train(then, sequences, examples[:late], commit)
+        self._train(self.state.popularity, sequences, examples[late:], commit)
+
+    def _train(self, counts: popularity.Popularity, sequences: Array, examples: Array, commit: int) -> None:
         with self._scratch() as scratch:
             arguments = commit, self.rows.end, scratch.candidates, self._sample
-            while len(examples := examples[training.learn(self.state, self.blend, sequences, examples, *arguments) :]):
-                self._repack()
+            while len(examples):
+                models = self.state._replace(popularity=counts)
+                done = training.learn(models, self.blend, sequences, examples, *arguments)
+                if len(examples := examples[done:]):
+                    self._repack()
+
+    def withdraw(self, withdrawals: Array, commit: int) -> None:
+        rows, self._hot = self.rows.of[withdrawals["item"]], None
+        popularity.withdraw(self.state.popularity, rows, withdrawals)
+        changes.mark(self.state.changes, rows, commit)
+
+    def turn_back(self, settled: float, ts: float) -> None:
+        """If the stream's clock has gone back to `settled`, treat all that is counted as having happened at `ts`."""
+        totals = self.state.popularity.totals[0]
+        if settled < totals["clock"]:
+            totals["clock"] = totals["first"] = ts
 
     def set_users(self, items: Array, users: Array, commit: int) -> None:
         rows, self._hot = self.rows.of[items], None

@@ -1,6 +1,6 @@
 """What a profile remembers of the kinds of a user's interactions with an item: one bit for each."""
 
 CLICKED = 1  # any kind that has a weight, from a view to a purchase
-BOUGHT = 2
-DISLIKED = 4
+BOUGHT = 2  # more often than refunded
+DISLIKED = 4  # and not overruled since
 PAIRED = 8  # the item's co-occurrence with the user's previous items has been counted

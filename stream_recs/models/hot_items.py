@@ -64,7 +64,7 @@ class HotItems:
         normalisers = self._normalisers(state, weights, rows, item_rows, scores)
 
         has_users = scores[0] > priors.NEVER
-        own = np.where(has_users, scores[_LISTED] - normalisers[_LISTED, None], priors.NEVER)
+        own = np.where(has_users, priors.normalised(state, scores[_LISTED], normalisers, item_rows), priors.NEVER)
         leaders = _best_of_each(own, min(LEADERS, has_users.sum()))
         candidates = np.unique(item_rows[leaders[KNOWN_USERS, :CANDIDATES]])
         self._leaders, is_leader = items[leaders], np.zeros(len(items), bool)

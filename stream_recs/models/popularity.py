@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from stream_recs.models.arrays import Array
-from stream_recs.models.kernel import F32, part, uniform
+from stream_recs.models.kernel import F32, kernel, part, uniform
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86_400.0
 
@@ -38,7 +38,16 @@ FLOOR = 2.0  # decay stops when all items' counts add up to this many interactio
 FEW = 100.0  # with fewer interactions than this, smoothing is reduced so that it does not drown them
 RECENT = 1 << 15  # how many of the latest interactions popular negatives are drawn from
 
-TOTALS = np.dtype([("clock", "<f8"), ("interactions", "<i8"), ("mean_weight", "<f8")])
+# A silence is a gap of many mean gaps. So that a history outweighs the first few interactions after one, it decays the
+# counts by at most LONGEST_GAP, and no further than until the leading item has LEADER_FLOOR usual interactions left.
+SILENCE_MEAN_GAPS, SHORTEST_SILENCE, LONGEST_GAP = 300, 5 * MINUTE, 30 * DAY
+LEADER_FLOOR, HISTORY_PER_FLOOR = 10.0, 1000  # a short history keeps one for each thousand that it has
+
+# `first` is when the clock started.
+TOTALS = np.dtype(
+    [("clock", "<f8"), ("interactions", "<i8"), ("mean_weight", "<f8"), ("first", "<f8"), ("mean_gap", "<f8")]
+)
+STALLS = 64  # the latest gaps that are remembered, of those in which decay stopped at a floor
 
 
 class Popularity(NamedTuple):
@@ -46,6 +55,9 @@ class Popularity(NamedTuple):
     counts: Annotated[Array, "row", "half-life"]
     unit: Annotated[Array, "half-life"]  # what a weight of 1 adds to a count now
     total: Annotated[Array, "half-life"]  # the sum of the counts
+    rescaled: Annotated[Array, "half-life"]  # log₂ of all that `unit` has been divided by
+    stalled_at: Annotated[Array, "stall"]  # when each ended, latest last
+    stalled_for: Annotated[Array, "stall", "half-life"]  # the half-lives of decay that it lost
     recent: Annotated[Array, "interaction"]  # a ring buffer of the latest interactions' rows
     recent_counts: Annotated[Array, "row"]  # how often each row is in `recent`
     totals: Annotated[Array, "one"]  # TOTALS
@@ -57,9 +69,12 @@ def untrained() -> Popularity:
         counts=np.zeros((0, len(HALF_LIVES)), F32),
         unit=np.ones(len(HALF_LIVES)),
         total=np.zeros(len(HALF_LIVES)),
+        rescaled=np.zeros(len(HALF_LIVES)),
+        stalled_at=np.zeros(STALLS),
+        stalled_for=np.zeros((STALLS, len(HALF_LIVES))),
         recent=np.zeros(RECENT, np.int32),
         recent_counts=np.zeros(0, np.int32),
-        totals=np.array([(0, 0, 1)], TOTALS),
+        totals=np.array([(0, 0, 1, 0, 0)], TOTALS),
     )
 
 
@@ -70,19 +85,68 @@ def purge(popularity: Popularity, is_released: Array, replacement: int) -> None:
     popularity.recent_counts[replacement] += stale.sum()
 
 
+def withdraw(popularity: Popularity, rows: Array, withdrawals: Array) -> None:
+    """Take from the counts what these interactions have left in them."""
+    elapsed = (popularity.totals[0]["clock"] - withdrawals["ts"]).clip(min=0)[:, None]
+    stalled_since = (popularity.stalled_at > withdrawals["ts"][:, None]) @ popularity.stalled_for
+    half_lives = (elapsed / np.array(SECONDS) - stalled_since).clip(0, 60)
+    is_counted = withdrawals["opens_visit"][:, None] | ~np.array(FIRST_OF_VISIT)
+    rows, which = np.unique(rows, return_inverse=True)
+    amounts = np.zeros((len(rows), len(SECONDS)))
+    np.add.at(amounts, which, withdrawals["weight"][:, None] * popularity.unit * 2.0**-half_lives * is_counted)
+    amounts = np.minimum(amounts, popularity.counts[rows])
+    popularity.counts[rows] -= amounts
+    popularity.total[:] = (popularity.total - amounts.sum(axis=0)).clip(min=0)
+
+
 @part
 def advance(popularity: Popularity, ts: float) -> None:
     """Let the counts decay up to time `ts`."""
     totals = popularity.totals[0]
-    if ts <= totals["clock"]:
-        return
-    for h in range(len(SECONDS)):
-        decayed = popularity.unit[h] * 2.0 ** min((ts - totals["clock"]) / SECONDS[h], 60.0)
-        at_floor = popularity.total[h] / (FLOOR * totals["mean_weight"])
-        popularity.unit[h] = max(popularity.unit[h], min(decayed, at_floor))
+    if totals["clock"] == 0:
+        totals["clock"] = totals["first"] = ts
+    gap, has_stalled = max(ts - totals["clock"], 0.0), False
+    for h in range(len(SECONDS) if gap > 0 else 0):
+        growth = _growth(popularity, h, gap)
+        popularity.unit[h] *= growth
+        if gap > SECONDS[h] / 2 and gap / SECONDS[h] - np.log2(growth) > 0.25:
+            if not has_stalled:
+                _begin_stall(popularity, ts)
+            has_stalled, popularity.stalled_for[-1, h] = True, gap / SECONDS[h] - np.log2(growth)
         if popularity.unit[h] > 2.0**60:
             _rescale(popularity, h)
-    totals["clock"] = ts
+    totals["clock"] = max(ts, totals["clock"])
+    totals["mean_gap"] += (min(gap, DAY) - totals["mean_gap"]) / min(totals["interactions"] + 1, RECENT)
+
+
+@kernel
+def growths(popularity: Popularity, gap: float) -> Array:
+    """[half-life] What a gap would multiply each unit by."""
+    return np.array([_growth(popularity, h, gap) for h in range(len(SECONDS))])
+
+
+@part
+def _growth(popularity: Popularity, h: int, gap: float) -> float:
+    totals = popularity.totals[0]
+    usual = popularity.unit[h] * totals["mean_weight"]
+    growth = min(2.0 ** min(min(gap, LONGEST_GAP) / SECONDS[h], 60.0), popularity.total[h] / (FLOOR * usual))
+    if gap > max(SILENCE_MEAN_GAPS * totals["mean_gap"], SHORTEST_SILENCE):
+        leader = 0.0
+        for row in range(len(popularity.counts)):
+            leader = max(leader, popularity.counts[row, h] / usual)
+        before_silence = 2.0 ** min(SILENCE_MEAN_GAPS * totals["mean_gap"] / SECONDS[h], 60.0)
+        floor = min((totals["interactions"] + 1) / HISTORY_PER_FLOOR, LEADER_FLOOR)
+        growth = min(growth, max(before_silence, leader / floor))
+    return float(max(growth, 1.0))
+
+
+@part
+def _begin_stall(popularity: Popularity, ts: float) -> None:
+    for k in range(STALLS):
+        is_last = k == STALLS - 1
+        popularity.stalled_at[k] = ts if is_last else popularity.stalled_at[k + 1]
+        for h in range(len(SECONDS)):
+            popularity.stalled_for[k, h] = 0.0 if is_last else popularity.stalled_for[k + 1, h]
 
 
 @part
@@ -92,6 +156,7 @@ def _rescale(popularity: Popularity, h: int) -> None:
         count = popularity.counts[row, h] / popularity.unit[h]
         popularity.counts[row, h] = count if count > 1e-20 else 0.0
     popularity.total[h] /= popularity.unit[h]
+    popularity.rescaled[h] += np.log2(popularity.unit[h])
     popularity.unit[h] = 1.0
 
 

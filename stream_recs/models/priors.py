@@ -3,7 +3,7 @@
 Priors change with every interaction, so they are computed only for the items that are asked about.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,15 @@ from stream_recs.models import signals, simd
 from stream_recs.models.arrays import Array, aligned_zeros
 from stream_recs.models.audiences import AUDIENCES
 from stream_recs.models.blend import FIRST_PRIOR, add_scores
-from stream_recs.models.kernel import F32, kernel, part
+from stream_recs.models.kernel import F32, kernel, log, part
 from stream_recs.models.state import State
 
 NEVER = -1e4  # the prior of an item that has no users, and so must not be chosen
 CHUNK = 256  # rows whose features fit in the processor's first cache
+
+# In a stream with a history, each of an item's first few users is evidence for at most this probability.
+FEW_USERS, SHARE_PER_USER, HISTORY = 3, 1 / 500, 1000
+EXCESS_KEPT = 0.1  # of a prior above that, so that such items stay in order
 
 _AUDIENCE_COUNT, _SIGNAL_COUNT = len(AUDIENCES), len(signals.PRIOR)
 
@@ -56,6 +60,26 @@ def unnormalised(state: State, weights: Array, rows: Array) -> Array:
     return scores
 
 
+@kernel
+def normalised(state: State, scores: Array, normalisers: Array, rows: Array) -> Array:
+    """[audience, row] The priors that these `unnormalised` scores stand for."""
+    priors = np.empty_like(scores)
+    for audience in range(len(scores)):
+        for c in range(len(rows)):
+            priors[audience, c] = _within_evidence(state, rows[c], scores[audience, c] - normalisers[audience])
+    return priors
+
+
+@part
+def _within_evidence(state: State, row: int, prior: Any) -> Any:
+    """The blend may have learned that whatever is brand new will boom, but one click must not lead every list."""
+    users = state.popularity.users[row]
+    if not 0 < users <= FEW_USERS or state.popularity.totals[0]["interactions"] < HISTORY:
+        return prior
+    cap = log(F32(SHARE_PER_USER) * F32(users))
+    return min(prior, cap + F32(EXCESS_KEPT) * (prior - cap))
+
+
 @part
 def fill_cache(cache: PriorCache, state: State, scoring: Scoring, rows: Array) -> None:
     """Compute the priors of those of these rows that have none yet under this scoring."""
@@ -72,7 +96,8 @@ def fill_cache(cache: PriorCache, state: State, scoring: Scoring, rows: Array) -
             cached = cache.cached[chunk[c]]
             cached["version"] = scoring.version
             for audience in range(_AUDIENCE_COUNT):
-                cached["priors"][audience] = cache.scores[audience, c] - scoring.normalisers[audience]
+                prior = cache.scores[audience, c] - scoring.normalisers[audience]
+                cached["priors"][audience] = _within_evidence(state, chunk[c], prior)
 
 
 @part

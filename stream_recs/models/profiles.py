@@ -1,19 +1,24 @@
 """Applies new interactions to users' profiles, and turns what is new in them into training examples.
 
-A profile keeps the latest rating, the strongest kind and every flag, so the order of arrival does not matter to it.
+A profile keeps the latest rating and opinion, the strongest kind and the number of purchases, so the order of arrival
+does not matter to it.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_recs.models.arrays import Array, starts_of
+from stream_recs.models.arrays import Array, ranges, starts_of
+from stream_recs.models.audiences import VISIT_GAP
 from stream_recs.models.co_ratings import PAGE
+from stream_recs.models.evicted import Evicted
 from stream_recs.models.flags import BOUGHT, CLICKED, DISLIKED, PAIRED
 from stream_recs.models.kernel import kernel, part
-from stream_recs.models.records import EXAMPLE, INTERACTION, NO_RATING, SEQUENCE
+from stream_recs.models.records import EXAMPLE, INTERACTION, NO_RATING, SEQUENCE, WITHDRAWAL
 
 MAX_ITEMS = 5000  # in a profile
+LONG_PROFILE = 256  # items; a shorter one has evicted none
 PAST_PER_EVENT = 3000  # training sees this much of a profile for each new interaction, which bounds the journal
 COUNT_AGAIN_AFTER = 86_400.0  # someone who comes back to an item after a day away makes it trend again
 
@@ -23,10 +28,15 @@ NEGATIVE, LUKEWARM, LIKED = -1.0, 0.25, 2.0  # a liked rating rises from there, 
 
 
 class Scale(NamedTuple):
-    """The lowest and the highest rating, in hundredths."""
+    """What an interaction's strength is measured by."""
 
-    low: int
+    low: int  # the lowest and the highest rating, in hundredths
     high: int
+    purchase: float  # its weight
+
+    def is_liked(self, ratings: Array) -> Array:
+        is_liked: Array = (ratings - np.int64(self.low)) / (self.high - self.low) + 1e-9 >= LIKED_FROM
+        return is_liked
 
 
 class Updated(NamedTuple):
@@ -35,9 +45,18 @@ class Updated(NamedTuple):
     sequences: Array  # end to end
     examples: Array  # in the order of the new interactions
     user_changes: Array  # [new interaction] 1 if its item gained this user, -1 if it lost them
+    withdrawals: Array  # WITHDRAWAL, for the items that their users now like less
+    evictions: Array  # [new interaction] the item that made room for it, or -1
 
 
-def update(profiles: Array, starts: Array, new: Array, owners: Array, scale: Scale) -> Updated:
+def update(
+    profiles: Array,
+    starts: Array,
+    new: Array,
+    owners: Array,
+    scale: Scale,
+    evicted_by: Callable[[int], Evicted] = lambda _owner: Evicted(),
+) -> Updated:
     """Apply the `new` interactions to the profiles. `owners` says which profile each belongs to."""
     room = len(profiles) + len(new)
     out = Updated(
@@ -46,15 +65,50 @@ def update(profiles: Array, starts: Array, new: Array, owners: Array, scale: Sca
         np.empty(room, SEQUENCE),
         np.zeros(len(new), EXAMPLE),
         np.zeros(len(new), np.int32),
+        np.zeros(len(new), WITHDRAWAL),
+        np.full(len(new), -1, np.int32),
     )
     by_owner = np.argsort(owners, kind="stable")
     owner_starts = starts_of(np.bincount(owners, minlength=len(starts) - 1))
     sequences_end = _update_each(profiles, starts, new, by_owner, owner_starts, scale, out)
+    if out.starts[-1] > LONG_PROFILE:
+        for owner in np.flatnonzero(np.diff(out.starts) > LONG_PROFILE).tolist():
+            _count_once(evicted_by(owner), by_owner[owner_starts[owner] : owner_starts[owner + 1]], new, out)
     return out._replace(
         profiles=out.profiles[: out.starts[-1]],
         sequences=out.sequences[:sequences_end],
         examples=out.examples.compress(out.examples["position"] >= 0),
+        withdrawals=out.withdrawals.compress(out.withdrawals["weight"] > 0),
     )
+
+
+def _count_once(evicted: Evicted, own: Array, new: Array, out: Updated) -> None:
+    """Note what one user's interactions have evicted. An item that they had before gains no user and is no example."""
+    if not evicted.bits and (out.evictions[own] < 0).all():
+        return
+    for index in own.tolist():
+        if out.user_changes[index] > 0 and evicted.take(int(new["item"][index])):
+            out.user_changes[index], out.examples["position"][index] = 0, -1
+        if out.evictions[index] >= 0:
+            evicted.add(int(out.evictions[index]))
+
+
+def withdrawals_of(profile: Array, scale: Scale) -> Array:
+    """All that a profile has added to the decayed counts. Its earlier visits to an item are taken to be a day apart."""
+    visits = profile["comebacks"].astype(np.int64) + 1
+    withdrawals = np.zeros(len(profile), WITHDRAWAL)
+    withdrawals["item"], withdrawals["ts"] = profile["item"], profile["ts"]
+    withdrawals["weight"] = as_sequence(profile, scale)["strength"]
+    withdrawals["opens_visit"] = _opens_visit(profile["ts"])
+    withdrawals = withdrawals.repeat(visits)
+    withdrawals["ts"] -= COUNT_AGAIN_AFTER * ranges(np.zeros_like(visits), visits)
+    return withdrawals.compress(withdrawals["weight"] > 0)
+
+
+def _opens_visit(times: Array) -> Array:
+    earlier = np.searchsorted(times, times) - 1
+    opens: Array = (earlier < 0) | (times - times[earlier] >= VISIT_GAP)
+    return opens
 
 
 @kernel
@@ -91,10 +145,12 @@ def _update_each(
         for index in own:
             interaction, example = new[index], out.examples[index]
             _find_past(example, interaction["ts"], profile[:size], start, end)
-            size, place = _find_or_add(profile, size, interaction)
-            out.user_changes[index], teaches = _combine(profile[:size], place, interaction, scale, example)
+            size, place, out.evictions[index] = _find_or_add(profile, size, interaction)
+            out.user_changes[index], teaches = _combine(
+                profile[:size], place, interaction, scale, example, out.withdrawals[index]
+            )
             example["position"] = end if teaches else -1
-            if teaches or (_in_effect(profile[place]) and place != size - 1):
+            if teaches or (_in_effect(interaction) and place != size - 1):
                 _write_element(out.sequences[end], profile[place], scale)
                 end += 1
             _keep_in_time_order(profile[:size], place)
@@ -111,13 +167,14 @@ def _in_effect(interaction: Any) -> bool:
 def _strength(interaction: Any, scale: Scale) -> float:
     if interaction["flags"] & DISLIKED:
         return NEGATIVE
+    weight = max(interaction["weight"], scale.purchase if interaction["purchases"] > 0 else 0.0)
     if interaction["rating"] == NO_RATING:
-        return float(interaction["weight"])
+        return float(weight)
     share = (interaction["rating"] - scale.low) / (scale.high - scale.low) + 1e-9
     if share < DISLIKED_BELOW:
         return NEGATIVE
     of_rating = LUKEWARM if share < LIKED_FROM else LIKED + (share - LIKED_FROM) / (1 - LIKED_FROM)
-    return float(max(interaction["weight"], of_rating))
+    return float(max(weight, of_rating))
 
 
 @part
@@ -137,19 +194,23 @@ def _find_past(example: Any, ts: float, profile: Array, start: int, end: int) ->
 
 
 @part
-def _find_or_add(profile: Array, size: int, new: Any) -> tuple[int, int]:
-    """The profile's new size, and the place in it of the new interaction's item."""
+def _find_or_add(profile: Array, size: int, new: Any) -> tuple[int, int, int]:
+    """The profile's new size, the place in it of the new interaction's item, and the item that it evicted or -1."""
     for place in range(size - 1, -1, -1):
         if profile[place]["item"] == new["item"]:
-            return size, place
+            return size, place, -1
+    evicted = -1
     if size == MAX_ITEMS:
         size -= 1
-        for k in range(_first_to_go(profile[:size]), size):
+        going = _first_to_go(profile[:size])
+        evicted = profile[going]["item"] if _in_effect(profile[going]) else -1
+        for k in range(going, size):
             profile[k] = profile[k + 1]
     blank = profile[size]
     blank["item"], blank["ts"], blank["rating"], blank["rated_at"] = new["item"], new["ts"], NO_RATING, -1.0
     blank["weight"], blank["page"], blank["flags"] = 0.0, 0, 0
-    return size + 1, size
+    blank["opinion_at"], blank["purchases"], blank["comebacks"] = 0, 0, 0
+    return size + 1, size, evicted
 
 
 @part
@@ -162,26 +223,37 @@ def _first_to_go(profile: Array) -> int:
 
 
 @part
-def _combine(profile: Array, place: int, new: Any, scale: Scale, example: Any) -> tuple[int, bool]:
-    """Combine a new interaction with the stored one, and fill in its example.
+def _combine(profile: Array, place: int, new: Any, scale: Scale, example: Any, withdrawal: Any) -> tuple[int, bool]:
+    """Combine a new interaction with the stored one, and fill in its example and its withdrawal.
 
     Returns the change in the item's number of users, and whether the example teaches anything.
     """
     stored = profile[place]
-    was_in_effect, old_strength, absence = _in_effect(stored), _strength(stored, scale), new["ts"] - stored["ts"]
+    was_in_effect, old_strength, old_ts = _in_effect(stored), _strength(stored, scale), stored["ts"]
     stored["weight"] = max(stored["weight"], new["weight"])
-    stored["flags"] |= new["flags"]
+    stored["flags"] |= new["flags"] & (CLICKED | PAIRED)
+    if new["opinion_at"] >= max(stored["opinion_at"], 1):
+        stored["opinion_at"] = new["opinion_at"]
+        stored["flags"] = stored["flags"] & ~DISLIKED | new["flags"] & DISLIKED
     if new["rated_at"] >= max(stored["rated_at"], 0.0):
         stored["rating"], stored["rated_at"] = new["rating"], new["rated_at"]
         if stored["page"] == 0 and stored["rating"] != NO_RATING:
             stored["page"] = _page_with_room(profile)
-    user_change = int(_in_effect(stored)) - int(was_in_effect)
-    if not _in_effect(new):
+    if new["purchases"] != 0:
+        _add_purchases(stored, new)
+    user_change, strength = int(_in_effect(stored)) - int(was_in_effect), _strength(stored, scale)
+
+    if max(strength, 0.0) < old_strength:
+        withdrawal["item"], withdrawal["weight"] = new["item"], old_strength - max(strength, 0.0)
+        withdrawal["ts"] = old_ts
+        withdrawal["opens_visit"] = place == 0 or old_ts - profile[place - 1]["ts"] >= VISIT_GAP
+    if not (_in_effect(new) and _in_effect(stored)):
         return user_change, False
 
     stored["ts"] = max(stored["ts"], new["ts"])
-    strength = _strength(stored, scale)
-    if absence >= COUNT_AGAIN_AFTER:
+    is_comeback = was_in_effect and new["ts"] - old_ts >= COUNT_AGAIN_AFTER
+    stored["comebacks"] = min(stored["comebacks"] + new["comebacks"] + is_comeback, 255)
+    if is_comeback:
         example["weight"] = max(min(strength, _strength(new, scale)), 0.0)
     else:
         example["weight"] = max(strength - max(old_strength, 0.0), 0.0)
@@ -191,6 +263,17 @@ def _combine(profile: Array, place: int, new: Any, scale: Scale, example: Any) -
     if example["co_occurs"]:
         stored["flags"] |= PAIRED
     return user_change, example["adds_user"] or example["weight"] > 0 or strength != old_strength
+
+
+@part
+def _add_purchases(stored: Any, new: Any) -> None:
+    """A refund that finds no purchase waits for an older one to arrive, and meanwhile its item is of no interest."""
+    if stored["purchases"] < 0 < new["purchases"] and new["ts"] > stored["ts"]:
+        stored["purchases"] = 0  # the refund was for a purchase from before the stream began
+    stored["purchases"] = min(max(stored["purchases"] + new["purchases"], -127), 127)
+    stored["flags"] = stored["flags"] & ~BOUGHT | BOUGHT * (stored["purchases"] > 0)
+    if stored["purchases"] < 0:
+        stored["weight"], stored["ts"] = 0.0, max(stored["ts"], new["ts"])
 
 
 @part
@@ -222,6 +305,9 @@ def _swap(a: Any, b: Any) -> None:
     a["rated_at"], b["rated_at"] = b["rated_at"], a["rated_at"]
     a["page"], b["page"] = b["page"], a["page"]
     a["flags"], b["flags"] = b["flags"], a["flags"]
+    a["opinion_at"], b["opinion_at"] = b["opinion_at"], a["opinion_at"]
+    a["purchases"], b["purchases"] = b["purchases"], a["purchases"]
+    a["comebacks"], b["comebacks"] = b["comebacks"], a["comebacks"]
 
 
 @part
@@ -229,4 +315,5 @@ def _are_equal(a: Any, b: Any) -> bool:
     return bool(
         (a["item"], a["weight"], a["ts"], a["flags"]) == (b["item"], b["weight"], b["ts"], b["flags"])
         and (a["rating"], a["rated_at"], a["page"]) == (b["rating"], b["rated_at"], b["page"])
+        and (a["opinion_at"], a["purchases"], a["comebacks"]) == (b["opinion_at"], b["purchases"], b["comebacks"])
     )

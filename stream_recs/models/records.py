@@ -15,12 +15,15 @@ RATING_UNIT = 100  # ratings are whole hundredths, so their sums are exact in an
 INTERACTION = np.dtype(
     [
         ("item", "<i4"),
-        ("weight", "<f4"),  # of the strongest kind
+        ("weight", "<f4"),  # of the strongest kind but `purchase`, which a refund can take back
         ("ts", "<f8"),
         ("rating", "<i4"),
         ("rated_at", "<f8"),  # when the rating was given or withdrawn; negative if never
         ("page", "<u2"),  # ratings are paired only within a page; 0 until the first rating
         ("flags", "u1"),
+        ("opinion_at", "<u4"),  # the second of the latest dislike, or of what overrules one; 0 if there was neither
+        ("purchases", "i1"),  # less refunds; negative while a refund waits for a purchase that is late
+        ("comebacks", "u1"),  # how often the user has come back to the item after a day away
     ]
 )
 
@@ -43,13 +46,16 @@ EXAMPLE = np.dtype(
     ]
 )
 
+# Weight that leaves an item's decayed counts, with the time at which it had entered them.
+WITHDRAWAL = np.dtype([("item", "<i4"), ("weight", "<f4"), ("ts", "<f8"), ("opens_visit", "?")])
+
 # An item's best neighbours by Pearson correlation. Places that are not needed have a score of 0.
 PEARSON_NEIGHBOUR = np.dtype([("item", "<i4"), ("score", "<f4")])
 PEARSON_NEIGHBOURS = 16
 
 
 def in_effect(interactions: Array) -> Array:
-    """False for a withdrawn rating, which a profile keeps only so that a late, older rating cannot return."""
+    """False for a mere withdrawal or refund, which a profile keeps only to cancel an older event that comes late."""
     mask: Array = (interactions["rating"] != NO_RATING) | (interactions["flags"] & (CLICKED | DISLIKED) > 0)
     return mask
 
@@ -58,6 +64,27 @@ def lasting(interactions: Array) -> Array:
     """True for a rating, purchase or dislike, which keeps its user and its item past the retention."""
     mask: Array = (interactions["rating"] != NO_RATING) | (interactions["flags"] & (BOUGHT | DISLIKED) > 0)
     return mask
+
+
+def without_change(present: Array, before: Array, after: Array) -> Array:
+    """One interaction as it would be if it had not once changed from `before` to `after`. Later changes stay."""
+    if not len(before):
+        before = np.zeros(1, INTERACTION)
+        before["rating"], before["rated_at"] = NO_RATING, -1
+    left = present.copy()
+    for fields in (["weight"], ["rating", "rated_at"], ["opinion_at"]):
+        if present[fields] == after[fields]:
+            left[fields] = before[fields]
+    left["purchases"] -= after["purchases"] - before["purchases"]
+    is_disliked = (before if present["opinion_at"] == after["opinion_at"] else present)["flags"] & DISLIKED
+    left["flags"] = present["flags"] & (0xFF ^ BOUGHT ^ DISLIKED) | BOUGHT * (left["purchases"] > 0) | is_disliked
+    return left
+
+
+def opinion_times(times: Array) -> Array:
+    """Times as `opinion_at` holds them."""
+    seconds: Array = times.clip(1, 2**32 - 1).astype(np.uint32)
+    return seconds
 
 
 def last_seen(profiles: Array, starts: Array) -> Array:

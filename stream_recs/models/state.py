@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from stream_recs.models import changes, co_occurrence, factors, popularity
+from stream_recs.models import backfill, changes, co_occurrence, factors, popularity
 from stream_recs.models.arrays import Array
 from stream_recs.models.audiences import VISIT_GAP
 from stream_recs.models.kernel import part
@@ -17,6 +17,7 @@ from stream_recs.models.records import PEARSON_NEIGHBOUR, PEARSON_NEIGHBOURS
 
 class State(NamedTuple):
     popularity: popularity.Popularity
+    backfill: backfill.Backfill
     co_occurrence: co_occurrence.CoOccurrence
     factors: factors.Factors
     pearson: Annotated[Array, "row", "rank"]  # PEARSON_NEIGHBOUR, which the compaction of co-rating sums supplies
@@ -27,6 +28,7 @@ class State(NamedTuple):
 def untrained(factor_count: int, negative_ratio: float, seed: int) -> State:
     return State(
         popularity=popularity.untrained(),
+        backfill=backfill.untrained(),
         co_occurrence=co_occurrence.untrained(),
         factors=factors.untrained(factor_count, negative_ratio),
         pearson=np.zeros((0, PEARSON_NEIGHBOURS), PEARSON_NEIGHBOUR),

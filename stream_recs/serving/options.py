@@ -32,6 +32,7 @@ class Options(BaseModel):
     repeats: StrictBool | Literal["unbought"] = Field(
         False, description="May items in the user's history appear? `false`, `true` or `unbought`."
     )
+    catalogued: StrictBool = Field(False, description="`true` for only the items that are in the catalogue.")
     user: Id | None = Field(None, description="The user whose history `repeats` applies to.")
 
     def given(self, among: Set[str] | None = None) -> dict[str, Any]:

@@ -59,7 +59,7 @@ def ids_and_titles(store: Store, items: Sequence[int]) -> list[tuple[str, str | 
 def add(transaction: Transaction, numbers: Mapping[str, int]) -> None:
     keys, codes = transaction.keys, encoding.codes(list(numbers.values()))
     transaction.write_pairs("HSET", keys.codes, zip(numbers, codes, strict=True))
-    transaction.write_pairs("HSET", keys.metadata, zip(codes, map(encoding.metadata, numbers), strict=True))
+    transaction.write_pairs("HSET", keys.metadata, zip(codes, map(encoding.uncatalogued, numbers), strict=True))
 
 
 def remove(transaction: Transaction, items: Sequence[Item]) -> None:

@@ -15,6 +15,7 @@ from stream_recs.store.transaction import Transaction
 KEPT = 10_000
 MAX_PAYLOAD = 4096
 MAX_PER_COMMIT = 2000
+NEVER_USERS = {"item", "item_id", "kind", "rating", "ts", "timestamp", "id", "value", "quantity", "title", "tags"}
 
 _read_object = msgspec.json.Decoder(dict).decode
 
@@ -64,12 +65,19 @@ def latest(store: Store, n: int) -> list[DeadLetter]:
 
 
 def users_in(payload: bytes) -> list[str] | None:
-    """The users that a payload names, or None if it is not a JSON object."""
+    """All that may be a user's id in a payload of any shape, or None if it is not a JSON object."""
     try:
         event = _read_object(payload)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
-    return [str(event[field]) for field in ("user", "user_id", "into") if field in event]
+    found, values = [], [value for name, value in event.items() if name not in NEVER_USERS]
+    while values:
+        value = values.pop()
+        if isinstance(value, dict | list):
+            values += value.values() if isinstance(value, dict) else value
+        elif type(value) in (str, int):
+            found.append(str(value))
+    return found
 
 
 def naming(users: Collection[str]) -> Callable[[bytes], bool]:

@@ -27,11 +27,13 @@ def item_of(code: bytes) -> int:
     return code[0] & 127 | code[1] << 7 | code[2] << 14 | code[3] << 21
 
 
-def metadata(item: str, title: str | None = None, hidden_from: float | None = None, tags: Sequence[str] = ()) -> str:
+def uncatalogued(item: str) -> str:
+    return json.dumps(item, ensure_ascii=False)
+
+
+def metadata(item: str, title: str | None, hidden_from: float | None, tags: Sequence[str]) -> str:
     """What a reply says of an item and then, after tabs, what the rules ask of it. JSON text never holds a tab."""
-    name = json.dumps(item, ensure_ascii=False)
-    if title is None and hidden_from is None and not tags:
-        return name
+    name = uncatalogued(item)
     titled = "" if title is None else f',"title":{json.dumps(title, ensure_ascii=False)}'
     return f"{name}{titled}\t{'' if hidden_from is None else hidden_from}\t{json.dumps(list(tags), ensure_ascii=False)}"
 

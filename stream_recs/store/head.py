@@ -23,6 +23,7 @@ class Head(msgspec.Struct, rename=_STORED_NAMES):
     receipt: str = ""  # of the last commit, with or without a journal entry
     events: int = 0
     rejected: int = 0
+    lacks_scale: int = 0  # 1 while the saved settings have no rating scale
 
     snapshot: int = 0  # the commit that the snapshot was taken at
     snapshot_format: int = 1

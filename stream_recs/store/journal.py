@@ -27,11 +27,15 @@ _STORED_NAMES = {"training": "runs", "metadata": "listings", "removed": "gone"}
 class JournalEntry(msgspec.Struct, omit_defaults=True, gc=False, rename=_STORED_NAMES):
     parent: str  # the token of the commit before
     token: str
-    clock: float
+    clock: float  # this and the next four are the fields of a `Clock`
     age: float
+    settled: float = 0.0
+    ahead: tuple[float, ...] = ()
+    support: int | None = None
     names: list[str] = []  # of new items, which take the next numbers
     items: bytes = b""  # ITEM_CHANGE
     training: list[tuple[bytes, bytes]] = []  # arrays of SEQUENCE, each with its array of EXAMPLE
+    withdrawals: bytes = b""  # WITHDRAWAL
     metadata: dict[int, Metadata] = {}
     event_ids: bytes = b""  # 64-bit hashes
     idle: list[int] = []  # items that lose their rows in the models

@@ -1,8 +1,9 @@
 """Users' profiles in Redis.
 
-A short profile is one value: its INTERACTION records. A long one is split, so that a click rewrites little of it. Its
-older part has a key of its own, and is seldom written. The usual key then holds a marker, which records of the older
-part no longer apply, and the recent records. The items of the older part are also kept for lookups to leave out.
+A short profile is one value: a marker and its INTERACTION records. A long one is split, so that a click rewrites little
+of it. Its older part has a key of its own, and is seldom written. The usual key then holds another marker, which
+records of the older part no longer apply, and the recent records. The items of the older part are also kept for lookups
+to leave out.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -15,9 +16,11 @@ from stream_recs.models.arrays import Array
 from stream_recs.models.records import INTERACTION, in_effect
 from stream_recs.store import encoding
 from stream_recs.store.connection import Store
+from stream_recs.store.migrations import format_1
 from stream_recs.store.transaction import Transaction
 
-MARKER = b"\xff" * 4  # a record begins with its item's number, which is never -1
+# A profile of format 1 has no marker. It begins with an item's number, which is never negative.
+WHOLE, SPLIT = b"\xfe\xff\xff\xff", b"\xff\xff\xff\xff"
 RECORD = f"V{INTERACTION.itemsize}"  # NumPy copies these much faster than records with fields
 SPLIT_AT_ONCE = 32  # profiles in one read
 
@@ -27,6 +30,7 @@ class Profiles(NamedTuple):
 
     whole: dict[str, bytes]  # empty for a user who has none
     older: dict[str, bytes]  # the older parts of those that are split
+    evicted: dict[str, bytes]  # the bits of `Evicted`, for those of them that have been full
 
 
 class Split(NamedTuple):
@@ -43,20 +47,27 @@ def read(store: Store, users: Sequence[str]) -> Profiles:
 
 def completed(store: Store, found: Mapping[str, bytes | None]) -> Profiles:
     """The profiles of the users for whom these values were found under the usual key."""
-    keys, whole, older = store.keys, {user: value or b"" for user, value in found.items()}, {}
-    split = [user for user, value in whole.items() if value[:4] == MARKER]
+    keys, whole, older, evicted = store.keys, {user: _whole(value) for user, value in found.items()}, {}, {}
+    split = [user for user, value in found.items() if value and value[:4] == SPLIT]
     for first in range(0, len(split), SPLIT_AT_ONCE):
         some = split[first : first + SPLIT_AT_ONCE]
-        # Both parts are read in one transaction, since another writer may have changed them by now.
-        values, older_parts = (
-            store.redis.pipeline().hmget(keys.profiles, some).hmget(keys.older_profiles, some).execute()
-        )
-        for user, value, packed in zip(some, values, older_parts, strict=True):
-            whole[user] = value or b""
+        pipeline = store.redis.pipeline()  # one transaction, since another writer may have changed the parts by now
+        for key in (keys.profiles, keys.older_profiles, keys.evicted):
+            pipeline.hmget(key, some)
+        for user, value, packed, bits in zip(some, *pipeline.execute(), strict=True):
+            whole[user] = _whole(value)
+            if bits:
+                evicted[user] = bytes(cramjam.lz4.decompress_block(bits))
             if packed:
                 older[user] = bytes(cramjam.lz4.decompress_block(packed))
                 whole[user] = _joined(older[user], value)
-    return Profiles(whole, older)
+    return Profiles(whole, older, evicted)
+
+
+def _whole(value: bytes | None) -> bytes:
+    if not value:
+        return b""
+    return value[4:] if value[3] == 0xFF else format_1.profile(value)
 
 
 def read_one(store: Store, user: str) -> Array:
@@ -67,9 +78,9 @@ def read_one(store: Store, user: str) -> Array:
 
 def write(transaction: Transaction, whole: Mapping[str, bytes], splits: Mapping[str, Split]) -> None:
     """Write these profiles, those in `splits` as it says."""
-    keys, values = transaction.keys, dict(whole)
+    keys, values = transaction.keys, {user: WHOLE + records for user, records in whole.items()}
     for user, (new_older, outdated, recent) in splits.items():
-        values[user] = MARKER + np.append(len(outdated), outdated).astype("<u2").tobytes() + recent
+        values[user] = SPLIT + np.append(len(outdated), outdated).astype("<u2").tobytes() + recent
         if new_older is not None:
             interactions = np.frombuffer(new_older, INTERACTION)
             seen = encoding.seen_entries(interactions, np.flatnonzero(in_effect(interactions))[::-1])
@@ -78,10 +89,15 @@ def write(transaction: Transaction, whole: Mapping[str, bytes], splits: Mapping[
     transaction.write_pairs("HSET", keys.profiles, values.items())
 
 
+def write_evicted(transaction: Transaction, evicted: Mapping[str, bytes]) -> None:
+    packed = ((user, bytes(cramjam.lz4.compress_block(bits))) for user, bits in evicted.items())
+    transaction.write_pairs("HSET", transaction.keys.evicted, packed)
+
+
 def delete(transaction: Transaction, users: Collection[str]) -> None:
     """Delete these users' profiles, and the lists that were made from them."""
     keys = transaction.keys
-    for key in (keys.profiles, keys.older_profiles, keys.lists, keys.older_seen):
+    for key in (keys.profiles, keys.older_profiles, keys.evicted, keys.lists, keys.older_seen):
         transaction.write_all("HDEL", key, users)
 
 

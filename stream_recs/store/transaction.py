@@ -26,7 +26,7 @@ MAX_WATCHED = 100  # keys beside the fixed ones, since WATCH takes time in the s
 
 # The commands that a transaction may write, and the type that each needs its key to have.
 KEY_TYPES = {
-    **dict.fromkeys(("HSET", "HDEL"), "hash"),
+    **dict.fromkeys(("HSET", "HDEL", "HINCRBY"), "hash"),
     **dict.fromkeys(("ZADD", "ZREM", "ZREMRANGEBYRANK"), "zset"),
     **dict.fromkeys(("SADD", "SREM"), "set"),
     **dict.fromkeys(("LPUSH", "RPUSH", "LTRIM"), "list"),

@@ -8,8 +8,9 @@ from itertools import islice
 import numpy as np
 
 from stream_recs.models.records import INTERACTION
-from stream_recs.store import profiles, tombstones
+from stream_recs.store import busiest, guests, profiles, tombstones
 from stream_recs.store.connection import Store
+from stream_recs.store.guests import Link
 from stream_recs.store.profiles import Profiles, Split
 from stream_recs.store.transaction import Transaction
 
@@ -17,8 +18,7 @@ from stream_recs.store.transaction import Transaction
 @dataclass
 class StoredUsers:
     profiles: Profiles  # of the commit's users, and of the accounts that any of them were merged into
-    accounts: dict[str, str]  # of every merged guest who is named here
-    guests: dict[str, list[str]]  # of the users who are leaving
+    links: dict[str, Link]  # of the merged guests among them and among the idle, and of the leaving users' guests
     forgotten_at: dict[str, float]
     idle: dict[str, float]  # some visitors and guests who may be due to expire, with their stamps
 
@@ -28,7 +28,7 @@ class UserChanges:
     profiles: dict[str, bytes]  # new or changed
     splits: dict[str, Split]  # how the long ones among them are stored
     deleted: list[str]
-    links: dict[str, tuple[str | None, str | None]]  # each guest whose account changes: the old one, and the new
+    evicted: dict[str, bytes]
     stamp: float  # the stream's age, to record as last activity. A user expires a retention period after it
     stamped: list[str]
     unstamped: list[str]
@@ -48,41 +48,25 @@ def read(
     found = dict(zip(users, values, strict=False))
     idle = {user.decode(): stamp for page in due for user, stamp in page}
 
-    accounts, guests = {}, {}
+    links = {}
     if any_accounts:
-        accounts, guests = _accounts_of(store, users), _guests_of(store, leaving)
-        unread = list(set(accounts.values()) - found.keys())
+        links = guests.read(store, users)
+        unread = list({account for link in links.values() for account in link.accounts} - found.keys())
         found |= zip(unread, store.fields(keys.profiles, unread), strict=True)
-        accounts |= {guest: account for account, own in guests.items() for guest in own}
-        accounts |= _accounts_of(store, list(idle))
+        links = guests.read(store, list({*guests.of_accounts(store, leaving), *idle} - found.keys())) | links
     forgotten_at = {}
     if any_forgotten:
-        named, namespace = [*found, *(guest for own in guests.values() for guest in own)], store.settings.namespace
-        forgotten_at = tombstones.read(store, named, {namespace, *tombstones.ancestors(store, namespace)})
-    return StoredUsers(profiles.completed(store, found), accounts, guests, forgotten_at, idle)
-
-
-def _accounts_of(store: Store, guests: Sequence[str]) -> dict[str, str]:
-    found = zip(guests, store.fields(store.keys.accounts, guests), strict=True)
-    return {guest: account.decode() for guest, account in found if account}
-
-
-def _guests_of(store: Store, accounts: Collection[str]) -> dict[str, list[str]]:
-    pipeline = store.redis.pipeline(transaction=False)
-    for account in accounts:
-        pipeline.smembers(store.keys.guests + account)
-    return {account: [*map(bytes.decode, own)] for account, own in zip(accounts, pipeline.execute(), strict=True)}
+        namespace = store.settings.namespace
+        forgotten_at = tombstones.read(store, [*found, *links], {namespace, *tombstones.ancestors(store, namespace)})
+    return StoredUsers(profiles.completed(store, found), links, forgotten_at, idle)
 
 
 def write(transaction: Transaction, changes: UserChanges) -> None:
-    keys, links = transaction.keys, changes.links.items()
+    keys = transaction.keys
     profiles.write(transaction, changes.profiles, changes.splits)
+    profiles.write_evicted(transaction, changes.evicted)
     profiles.delete(transaction, changes.deleted)
-
-    transaction.write_by_key("SREM", ((keys.guests + old, guest) for guest, (old, _) in links if old))
-    transaction.write_by_key("SADD", ((keys.guests + new, guest) for guest, (_, new) in links if new))
-    transaction.write_all("HDEL", keys.accounts, (guest for guest, (_, new) in links if not new))
-    transaction.write_pairs("HSET", keys.accounts, ((guest, new) for guest, (_, new) in links if new))
+    busiest.remove(transaction, "user", changes.deleted)
 
     stamp = repr(changes.stamp)
     transaction.write_all("ZREM", keys.visitors, changes.unstamped)

@@ -3,13 +3,15 @@
 import asyncio
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
-from stream_recs.errors import StreamRecsError
+from stream_recs.errors import StreamRecsError, Unavailable
 from stream_recs.ingest.batch import Batch, Report
 from stream_recs.ingest.kafka.producer import Producer
 from stream_recs.ingest.records import Json
+from stream_recs.settings import Settings
 from stream_recs.store import dead_letters
 from stream_recs.store.connection import Store
 from stream_recs.store.dead_letters import Reject
@@ -52,8 +54,15 @@ class ToKafka:
         if not self._adopted:
             with self._store.explained():
                 self._adopted = self._store.adopt_settings()
-        batch = Batch(self._store.settings)
+        batch = Batch(self._store.settings, current=self._current_settings)
         return batch, [event for index, record in enumerate(events) for event in batch.add(record, f"http[{index}]")]
+
+    def _current_settings(self) -> Settings:
+        """The namespace may be given its rating scale later. While Redis is down, the default stands in."""
+        if not self._store.settings.has_scale:
+            with suppress(Unavailable), self._store.explained():
+                self._store.adopt_settings()
+        return self._store.settings
 
     async def _send_dead_letters(self, rejects: list[Reject]) -> None:
         """Write them directly. A worker might accept an event that the sender was told is rejected."""

@@ -9,7 +9,8 @@ class Reference:
     """Takes events one at a time, in the order of their arrival."""
 
     def __init__(self, events=()):
-        self.opinions = defaultdict(dict)  # user: item: (ts, rating, or None once withdrawn)
+        self.ratings = defaultdict(dict)  # user: item: (ts, rating, or None once withdrawn)
+        self.dislikes = defaultdict(dict)  # user: item: (ts, whether the latest opinion is a dislike)
         self.clicks = defaultdict(set)
         self.accounts, self.forgotten_at = {}, {}
         for event in events:
@@ -23,10 +24,24 @@ class Reference:
             return
         elif kind == "merge":
             self._merge(user, event["into"], ts)
-        elif kind in ("rating", "unrate"):
-            self._opine(self._account(user), event["item"], ts, event.get("rating"))
         else:
-            self.clicks[self._account(user)].add(event["item"])
+            self._interact(self._account(user), event["item"], kind, ts, event.get("rating"))
+
+    def _interact(self, user, item, kind, ts, rating):
+        if kind in ("rating", "unrate"):
+            _keep_latest(self.ratings[user], item, ts, rating)
+        elif kind != "dislike":
+            self.clicks[user].add(item)
+        if kind in ("dislike", "like", "purchase", "unrate") or (rating or 0) >= 3.5:
+            _keep_latest(self.dislikes[user], item, ts, kind == "dislike")
+
+    def learn_unless_shared(self, event):
+        """A guest who logs in to a second account is left to the tests of shared browsers."""
+        account = self.accounts.get(event["user"])
+        if event["kind"] == "merge" and account not in (None, self._account(event["into"])):
+            return False
+        self.learn(event)
+        return True
 
     def _account(self, user):
         return self.accounts.get(user, user)
@@ -37,29 +52,26 @@ class Reference:
     def _is_forgotten(self, user, ts):
         return any(ts < self.forgotten_at.get(name, 0) for name in (user, self._account(user)))
 
-    def _opine(self, user, item, ts, rating):
-        if ts >= self.opinions[user].get(item, (0,))[0]:
-            self.opinions[user][item] = ts, rating
-
     def _merge(self, guest, into, ts):
         account = self._account(into)
         if guest != account and not self._is_forgotten(into, ts):
             self.accounts |= dict.fromkeys(self._with_guests(guest), account)
             self.clicks[account] |= self.clicks.pop(guest, set())
-            for item, opinion in self.opinions.pop(guest, {}).items():
-                self._opine(account, item, *opinion)
+            for table in (self.ratings, self.dislikes):
+                for item, latest in table.pop(guest, {}).items():
+                    _keep_latest(table[account], item, *latest)
 
     def _forget(self, user, ts):
         for name in self._with_guests(user):
             self.accounts.pop(name, None)
             self.forgotten_at[name] = max(ts, self.forgotten_at.get(name, 0))
-        self.opinions.pop(user, None)
-        self.clicks.pop(user, None)
+        for table in (self.ratings, self.dislikes, self.clicks):
+            table.pop(user, None)
 
     def by_user(self):
         return {
-            user: {item: rating for item, (_, rating) in opinions.items() if rating is not None}
-            for user, opinions in self.opinions.items()
+            user: {item: rating for item, (_, rating) in ratings.items() if rating is not None}
+            for user, ratings in self.ratings.items()
         }
 
     def by_item(self):
@@ -70,8 +82,9 @@ class Reference:
         return table
 
     def users_of_items(self):
-        rated = self.by_user()
-        return Counter(item for user in {*rated, *self.clicks} for item in {*rated.get(user, ()), *self.clicks[user]})
+        pairs = {(user, item) for table in (self.by_user(), self.clicks) for user in table for item in table[user]}
+        pairs |= {(user, item) for user, own in self.dislikes.items() for item in own if own[item][1]}
+        return Counter(item for _, item in pairs)
 
     def sums(self):
         """n, Σx, Σy, Σx², Σy², Σxy for each ordered pair of items, in hundredths."""
@@ -83,6 +96,11 @@ class Reference:
                     total + term for total, term in zip(sums[a, b], (1, x, y, x * x, y * y, x * y), strict=True)
                 ]
         return dict(sums)
+
+
+def _keep_latest(table, item, ts, value):
+    if ts >= table.get(item, (0,))[0]:
+        table[item] = ts, value
 
 
 def similarity(one, other, metric):

@@ -18,6 +18,14 @@ def rate(user, item, rating, at=0):
     return click(user, item, at, "rating", rating=rating)
 
 
+def buy(user, item, at=0, **fields):
+    return click(user, item, at, "purchase", **fields)
+
+
+def refund(user, item, at=0, **fields):
+    return click(user, item, at, "refund", **fields)
+
+
 def visit(user, items, at=0):
     return [click(user, item, at + k) for k, item in enumerate(items)]
 

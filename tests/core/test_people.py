@@ -8,12 +8,6 @@ from stream_recs.store import dead_letters
 from .scenes import chart, click, contents, forget, ids, merge, rate, scores, two_camps, visit
 
 
-@pytest.fixture(params=["together", "apart"])
-def learn(request, recs):
-    """Learns events as one batch, or as a batch each."""
-    return recs.learn if request.param == "together" else lambda events: [recs.learn([event]) for event in events]
-
-
 def test_a_guest_is_personalised_and_takes_that_into_the_account(recs):
     recs.learn([*two_camps(), click("guest", "b-1", 5000, "view")])
     as_guest = recs.recommend("guest", 5)

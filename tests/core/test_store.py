@@ -41,7 +41,7 @@ def test_later_processes_adopt_the_settings_of_the_first_write(redis_url, namesp
         with Recommender(redis_url, namespace=namespace, shrink=3, seed=5) as later:
             for recs in (early, later):
                 assert recs.learn([rate("u", "B", 9), click("u", "C", kind="share")]).accepted == 2
-                assert recs.settings.shaping() == first.settings.shaping()
+                assert recs.settings.shaping(with_scale=True) == first.settings.shaping(with_scale=True)
             assert later.settings.shrink == 3
 
 
@@ -49,7 +49,7 @@ def test_later_processes_adopt_the_settings_of_the_first_write(redis_url, namesp
 def test_a_conflicting_setting_is_refused_with_the_way_out(redis_url, namespace, name):
     with Recommender(redis_url, namespace=namespace, **{name: SHAPES[name]}) as early:
         with Recommender(redis_url, namespace=namespace) as first:
-            first.learn([click("u", "A")])
+            first.learn([rate("u", "A", 3)])
         for attempt in (
             lambda: early.learn([click("v", "A")]),
             lambda: Recommender(redis_url, namespace=namespace, **{name: SHAPES[name]}),

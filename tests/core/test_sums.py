@@ -60,9 +60,7 @@ def test_any_mix_in_any_batching_by_any_writer(recs, seed, monkeypatch):
     while events:
         size = dice.choice([1, 1, 2, 5, 20, 60])
         batch, events = events[:size], events[size:]
-        commit(dice.choice(engines), batch)
-        for event in batch:
-            expected.learn(event)
+        commit(dice.choice(engines), [event for event in batch if expected.learn_unless_shared(event)])
         for _ in range(dice.randrange(3)):
             dice.choice(engines).refresh()
         mid_compaction += current_head(recs.store).compacting > 0

@@ -48,6 +48,10 @@ local function read_metadata(metadata)
   return sub(metadata, 1, tab - 1), hidden_from
 end
 
+local function is_catalogued(metadata)
+  return find(metadata, '\t', 1, true)
+end
+
 local function id_in(metadata)
   local tab = find(metadata, '\t', 1, true)
   return tab and sub(metadata, 1, (find(metadata, ',"title":', 1, true) or tab) - 1) or metadata

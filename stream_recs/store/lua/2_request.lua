@@ -52,6 +52,13 @@ function OPTIONS.repeats(value)
   return value
 end
 
+function OPTIONS.catalogued(value)
+  if type(value) ~= 'boolean' then
+    refuse('catalogued must be true or false')
+  end
+  return value
+end
+
 function OPTIONS.user(value)
   return type(value) == 'string' and value or refuse('user must be a string')
 end

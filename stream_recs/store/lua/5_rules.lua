@@ -52,7 +52,8 @@ local function choose(request, source, wanted, chosen)
       local metadata = found[k]
       if metadata and count < wanted and not taken[codes[k]] then
         local head, hidden_from = read_metadata(metadata)
-        if (not hidden_from or hidden_from > wall_time(request)) and (not by_tags or tags_allow(request, metadata)) then
+        if (not hidden_from or hidden_from > wall_time(request)) and (not by_tags or tags_allow(request, metadata))
+            and (not request.catalogued or is_catalogued(metadata)) then
           count = count + 1
           taken[codes[k]], entries[k][6], chosen[count] = true, head, entries[k]
         end

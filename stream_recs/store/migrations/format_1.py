@@ -1,4 +1,4 @@
-"""Reads the two values that format 1 encoded differently: the snapshot, and a row of co-rating sums.
+"""Reads the values that format 1 encoded differently: the snapshot, a profile, and a row of co-rating sums.
 
 Format 1 saved arrays in a fixed order with no names, so this file spells out all that it took for granted.
 """
@@ -11,8 +11,17 @@ import msgspec
 import numpy as np
 
 from stream_recs.models.arrays import Array, starts_of
+from stream_recs.models.flags import BOUGHT, DISLIKED
+from stream_recs.models.records import INTERACTION, opinion_times
 
 ROW_WIDTHS = (4, 8)  # the first byte of a row
+
+_INTERACTION = np.dtype(
+    {
+        "names": ["item", "weight", "ts", "rating", "rated_at", "page", "flags"],
+        "formats": ["<i4", "<f4", "<f8", "<i4", "<f8", "<u2", "u1"],
+    }
+)
 
 _HALF_LIVES = (
     *("5 min", "30 min", "4 h", "1 d", "5 d", "30 d", "1 y"),
@@ -94,6 +103,16 @@ def snapshot_arrays(snapshot: bytearray) -> dict[str, Array]:
     arrays["state.factors.vectors"] = arrays["state.factors.vectors"].reshape(len(changed), -1)
     arrays["state.changes.of_block"] = np.full(len(changed) // 256 + 1, changed.max())
     return {name: array for name, array in arrays.items() if not name.startswith("_")}
+
+
+def profile(value: bytes) -> bytes:
+    """A record had no count of purchases and no time of an opinion, and a dislike stood for good."""
+    old = np.frombuffer(value, _INTERACTION)
+    new = np.zeros(len(old), INTERACTION)
+    new[list(_INTERACTION.names or ())] = old
+    new["purchases"] = old["flags"] & BOUGHT > 0
+    new["opinion_at"] = opinion_times(old["ts"]) * (old["flags"] & (BOUGHT | DISLIKED) > 0)
+    return new.tobytes()
 
 
 def co_rating_row(row: bytes) -> Array:

@@ -18,11 +18,13 @@ from stream_recs.store.layout import FORMAT
 from stream_recs.store.transaction import Transaction
 
 
-def create(transaction: Transaction, settings: Mapping[str, Any]) -> None:
+def save_settings(transaction: Transaction, settings: Mapping[str, Any]) -> None:
     """Save the settings that shape stored state. Lookups need two of them as fields of their own."""
     fields = {"model": settings["model"], "similarity": settings["similarity"], "settings": json.dumps(settings)}
     transaction.write_pairs("HSET", transaction.keys.now, fields.items())
-    _declare_format(transaction)
+    transaction.head.lacks_scale = int("rating_max" not in settings)
+    if not transaction.head.commit:
+        _declare_format(transaction)
 
 
 def upgrade(transaction: Transaction) -> None:
@@ -42,6 +44,7 @@ def record_layouts() -> dict[str, Any]:
         "interaction": records.INTERACTION.descr,
         "sequence": records.SEQUENCE.descr,
         "example": records.EXAMPLE.descr,
+        "withdrawal": records.WITHDRAWAL.descr,
         "item change": ITEM_CHANGE.descr,
         "pearson neighbour": records.PEARSON_NEIGHBOUR.descr,
         "co-rating term": co_ratings.TERM.descr,

@@ -1,0 +1,84 @@
+"""Links from merged guests to accounts.
+
+A guest is a browser, and several people may share it. So a link keeps the guest's logins, and what the guest's latest
+events did to each account, so that a visit can be taken back when it turns out to be someone else's.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import msgspec
+
+from stream_recs.store.connection import Store
+from stream_recs.store.transaction import Transaction
+
+
+class Login(msgspec.Struct, array_like=True, gc=False):
+    """A `merge`."""
+
+    ts: float
+    arrival: int  # it orders a guest's logins and events of one time
+    account: str | None  # None once the account is forgotten
+
+
+class GuestEvent(msgspec.Struct, array_like=True, gc=False):
+    ts: float
+    arrival: int
+    record: bytes  # an INTERACTION
+
+
+class Contribution(msgspec.Struct, array_like=True, gc=False):
+    """What some of a guest's events did to one item of an account's profile."""
+
+    account: str
+    item: int
+    before: bytes  # the account's INTERACTION without them; empty if it had none
+    after: bytes
+    events: list[GuestEvent]
+
+
+class Link(msgspec.Struct, array_like=True, gc=False):
+    logins: list[Login]  # in time order
+    contributions: list[Contribution] = []  # the latest to change comes last
+
+    @property
+    def account(self) -> str:
+        """That of the latest login. A link goes when that account is forgotten."""
+        return self.logins[-1].account or ""
+
+    @property
+    def accounts(self) -> set[str]:
+        return {login.account for login in self.logins if login.account}
+
+
+_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Link).decode
+
+
+def read(store: Store, users: Sequence[str]) -> dict[str, Link]:
+    """The links of those of these users who are merged guests. In format 1 a link was only its account."""
+    found = zip(users, store.fields(store.keys.accounts, users), strict=True)
+    accounts = {guest: account.decode() for guest, account in found if account}
+    links = zip(accounts, store.fields(store.keys.links, list(accounts)), strict=True)
+    return {guest: _decode(link) if link else Link([Login(0, 0, accounts[guest])]) for guest, link in links}
+
+
+def of_accounts(store: Store, accounts: Collection[str]) -> list[str]:
+    """The guests whose links name any of these accounts."""
+    pipeline = store.redis.pipeline(transaction=False)
+    for account in accounts:
+        pipeline.smembers(store.keys.guests + account)
+    return [guest.decode() for own in pipeline.execute() for guest in own]
+
+
+def write(transaction: Transaction, links: Mapping[str, Link | None], named_before: Mapping[str, set[str]]) -> None:
+    """Write these links, or delete them. `named_before` has the accounts that each stored link names."""
+    keys, removed, added = transaction.keys, [], []
+    for guest, link in links.items():
+        old, new = named_before.get(guest, set()), link.accounts if link else set()
+        removed += [(keys.guests + account, guest) for account in old - new]
+        added += [(keys.guests + account, guest) for account in new - old]
+    transaction.write_by_key("SREM", removed)
+    transaction.write_by_key("SADD", added)
+    for key in (keys.accounts, keys.links):
+        transaction.write_all("HDEL", key, (guest for guest, link in links.items() if not link))
+    transaction.write_pairs("HSET", keys.accounts, ((guest, link.account) for guest, link in links.items() if link))
+    transaction.write_pairs("HSET", keys.links, ((guest, _encode(link)) for guest, link in links.items() if link))
