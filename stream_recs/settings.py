@@ -25,8 +25,11 @@ Topic = Literal["ratings", "clicks", "items", "dead-letters"]
 
 RATING_LIMIT = 1000
 
-# Saved at the first write, because stored state is only right under these values.
+# Saved at the first write, because stored state is only right under these values. A scale that was not given waits for
+# the first rating.
+SCALE = ("rating_min", "rating_max")
 SHAPING = (
+    *SCALE,
     "kind_weights",
     "model",
     "similarity",
@@ -35,7 +38,6 @@ SHAPING = (
     "retention_days",
     "seed",
 )
-SCALE = ("rating_min", "rating_max")  # saved with the first rating, or sooner by a writer that is given either
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
@@ -128,8 +130,8 @@ class Settings(BaseSettings):
         """Whether the scale was given or adopted, and so is no mere default."""
         return not self.model_fields_set.isdisjoint(SCALE)
 
-    def shaping(self, with_scale: bool) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in (*SCALE * with_scale, *SHAPING)}
+    def shaping(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in SHAPING}
 
     def adopt(self, stored: dict[str, Any]) -> Self:
         """These settings with the namespace's saved values, unless one was set to something else."""

@@ -29,7 +29,7 @@ from stream_recs.models.records import (
     WITHDRAWAL,
     last_seen,
 )
-from stream_recs.settings import Settings
+from stream_recs.settings import SCALE, Settings
 from stream_recs.store import encoding, journal
 from stream_recs.store.catalogue import Metadata
 from stream_recs.store.connection import Store
@@ -80,7 +80,8 @@ class Replica:
     def saved_settings(self, with_scale: bool) -> dict[str, object]:
         """What a namespace saves. It has every kind's weight, so a release with other defaults changes none."""
         weights = {name: kind.weight for name, kind in self.kinds.items() if kind.weight}
-        return self.settings.shaping(with_scale) | {"kind_weights": weights}
+        shaping = self.settings.shaping() | {"kind_weights": weights}
+        return {name: value for name, value in shaping.items() if with_scale or name not in SCALE}
 
     def accept(self, entry: JournalEntry) -> None:
         self.registry.apply(entry)

@@ -41,7 +41,7 @@ def test_later_processes_adopt_the_settings_of_the_first_write(redis_url, namesp
         with Recommender(redis_url, namespace=namespace, shrink=3, seed=5) as later:
             for recs in (early, later):
                 assert recs.learn([rate("u", "B", 9), click("u", "C", kind="share")]).accepted == 2
-                assert recs.settings.shaping(with_scale=True) == first.settings.shaping(with_scale=True)
+                assert recs.settings.shaping() == first.settings.shaping()
             assert later.settings.shrink == 3
 
 
