@@ -15,24 +15,26 @@ from stream_recs.models import popularity
 from stream_recs.models.arrays import Array
 from stream_recs.models.popularity import LONGEST_GAP, SECONDS, Popularity
 
-LATE = 600.0  # seconds
+LATE = 3600.0  # seconds
 MIN_EXAMPLES = 50  # fewer late ones at once, or a minority, are stragglers
+WARM_UP = 500  # examples
 SHARED = ["interactions", "mean_weight"]  # the totals that go with the recent interactions, which both have in common
 
 
 class Backfill(NamedTuple):
-    """All but the last stand in for those of `Popularity`."""
+    """The first four stand in for those of `Popularity`."""
 
     counts: Annotated[Array, "row", "half-life"]
     unit: Annotated[Array, "half-life"]
     total: Annotated[Array, "half-life"]
     totals: Annotated[Array, "one"]
     copied: Annotated[Array, "half-life"]  # log₂ of the factor by which today's counts hold them, before any rescaling
+    examples: Annotated[Array, "one"]  # how many it has had
 
 
 def untrained() -> Backfill:
     fresh = popularity.untrained()
-    return Backfill(fresh.counts, fresh.unit, fresh.total, fresh.totals, np.zeros(len(SECONDS)))
+    return Backfill(fresh.counts, fresh.unit, fresh.total, fresh.totals, np.zeros(len(SECONDS)), np.zeros(1, int))
 
 
 def count_among(today: Popularity, times: Array) -> int:
@@ -63,6 +65,15 @@ def counting(backfill: Backfill, today: Popularity, times: Array) -> Iterator[Po
     _add_copy(backfill, today, sign=1)
 
 
+def warmed_up(backfill: Backfill, examples: Array) -> Array:
+    """The same examples, but that the blend does not learn from the first few, whose counts are nearly empty."""
+    examples = examples.copy()
+    examples["is_target"][: max(WARM_UP - backfill.examples[0], 0)] = False
+    examples.flags.writeable = False  # as they were, or the kernel would be compiled twice
+    backfill.examples[0] += len(examples)
+    return examples
+
+
 def _continues(backfill: Backfill, times: Array) -> bool:
     """Examples that are out of order belong to it too, unless they all lie well before its clock."""
     clock, span = backfill.totals[0]["clock"], times[-1] - times[0]
@@ -73,7 +84,9 @@ def _start_afresh(backfill: Backfill, today: Popularity) -> None:
     """The last backfill's copy stays in today's counts for good."""
     if backfill.totals[0]["clock"]:
         today.totals["first"] = np.minimum(today.totals["first"], backfill.totals["first"])
-    backfill.counts[:], backfill.unit[:], backfill.total[:], backfill.totals[:] = 0, 1, 0, 0
+    for array in backfill:
+        array[:] = 0
+    backfill.unit[:] = 1
 
 
 def _add_copy(backfill: Backfill, today: Popularity, sign: int) -> None:

@@ -62,7 +62,7 @@ class Ensemble:
         sequences, self._hot = self.rows.translated(sequences), None
         if late := backfill.count_among(self.state.popularity, examples["ts"]):
             with backfill.counting(self.state.backfill, self.state.popularity, examples["ts"][:late]) as then:
-                self._train(then, sequences, examples[:late], commit)
+                self._train(then, sequences, backfill.warmed_up(self.state.backfill, examples[:late]), commit)
         self._train(self.state.popularity, sequences, examples[late:], commit)
 
     def _train(self, counts: popularity.Popularity, sequences: Array, examples: Array, commit: int) -> None:
@@ -166,7 +166,7 @@ class Ensemble:
         """One user's picks by the mean of the co-occurrence signals."""
         weights = np.zeros_like(self.blend.weights)
         weights[:, list(map(signals.SIGNALS.index, neighbours.CO_OCCURRENCE))] = 1 / len(neighbours.CO_OCCURRENCE)
-        scoring = priors.Scoring(weights, np.zeros_like(self.hot().normalisers), -self._version)
+        scoring = priors.Scoring(weights, np.zeros_like(self.hot().normalisers), -self._version, has_priors=False)
         starts, is_away = np.array([0, len(sequence)]), np.ones(1, bool)
         picks, _, _ = self._rank_users(scoring, np.zeros(0, np.int32), sequence, starts, is_away)
         return picks[picks["score"] > 0.001]

@@ -41,11 +41,18 @@ RECENT = 1 << 15  # how many of the latest interactions popular negatives are dr
 # A silence is a gap of many mean gaps. So that a history outweighs the first few interactions after one, it decays the
 # counts by at most LONGEST_GAP, and no further than until the leading item has LEADER_FLOOR usual interactions left.
 SILENCE_MEAN_GAPS, SHORTEST_SILENCE, LONGEST_GAP = 300, 5 * MINUTE, 30 * DAY
+MIN_GAPS = 200  # for a mean
 LEADER_FLOOR, HISTORY_PER_FLOOR = 10.0, 1000  # a short history keeps one for each thousand that it has
 
-# `first` is when the clock started.
 TOTALS = np.dtype(
-    [("clock", "<f8"), ("interactions", "<i8"), ("mean_weight", "<f8"), ("first", "<f8"), ("mean_gap", "<f8")]
+    [
+        ("clock", "<f8"),
+        ("interactions", "<i8"),
+        ("mean_weight", "<f8"),
+        ("first", "<f8"),  # when the clock started
+        ("gaps", "<i8"),
+        ("mean_gap", "<f8"),
+    ]
 )
 STALLS = 64  # the latest gaps that are remembered, of those in which decay stopped at a floor
 
@@ -74,7 +81,7 @@ def untrained() -> Popularity:
         stalled_for=np.zeros((STALLS, len(HALF_LIVES))),
         recent=np.zeros(RECENT, np.int32),
         recent_counts=np.zeros(0, np.int32),
-        totals=np.array([(0, 0, 1, 0, 0)], TOTALS),
+        totals=np.array([(0, 0, 1, 0, 0, 0)], TOTALS),
     )
 
 
@@ -116,7 +123,8 @@ def advance(popularity: Popularity, ts: float) -> None:
         if popularity.unit[h] > 2.0**60:
             _rescale(popularity, h)
     totals["clock"] = max(ts, totals["clock"])
-    totals["mean_gap"] += (min(gap, DAY) - totals["mean_gap"]) / min(totals["interactions"] + 1, RECENT)
+    totals["gaps"] += 1
+    totals["mean_gap"] += (min(gap, DAY) - totals["mean_gap"]) / min(totals["gaps"], RECENT)
 
 
 @kernel
@@ -130,7 +138,7 @@ def _growth(popularity: Popularity, h: int, gap: float) -> float:
     totals = popularity.totals[0]
     usual = popularity.unit[h] * totals["mean_weight"]
     growth = min(2.0 ** min(min(gap, LONGEST_GAP) / SECONDS[h], 60.0), popularity.total[h] / (FLOOR * usual))
-    if gap > max(SILENCE_MEAN_GAPS * totals["mean_gap"], SHORTEST_SILENCE):
+    if totals["gaps"] > MIN_GAPS and gap > max(SILENCE_MEAN_GAPS * totals["mean_gap"], SHORTEST_SILENCE):
         leader = 0.0
         for row in range(len(popularity.counts)):
             leader = max(leader, popularity.counts[row, h] / usual)

@@ -33,6 +33,7 @@ class Scoring(NamedTuple):
     weights: Array  # [audience, signal]
     normalisers: Array  # [audience] what to subtract from a sum of prior signals to make it a log probability
     version: int  # changes whenever the priors do, which invalidates `PriorCache`
+    has_priors: bool = True  # or else they are all 0
 
 
 class PriorCache(NamedTuple):
@@ -97,7 +98,7 @@ def fill_cache(cache: PriorCache, state: State, scoring: Scoring, rows: Array) -
             cached["version"] = scoring.version
             for audience in range(_AUDIENCE_COUNT):
                 prior = cache.scores[audience, c] - scoring.normalisers[audience]
-                cached["priors"][audience] = _within_evidence(state, chunk[c], prior)
+                cached["priors"][audience] = _within_evidence(state, chunk[c], prior) if scoring.has_priors else prior
 
 
 @part

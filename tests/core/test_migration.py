@@ -63,16 +63,13 @@ def ratings(user, items, at):
 
 
 PRODUCTS = [product.item for product in SHOP.products]
+THEN = TRAFFIC[3499]["ts"] - START  # no batch is late enough for a backfill, which format 1 learned in another way
 EARLY = [
     [*(each | {"ts": START - 29 * DAY} for each in SHOP.catalogue()), *stories("early", 200, -28 * DAY)],
     *(TRAFFIC[first : first + 500] for first in range(0, 3500, 500)),
-    [event for k in range(30) for event in ratings(f"panelist {k}", ITEMS, -3 * DAY)],
-    [*stories("late", 100, -3 * DAY), *visit("collector", [f"stamp-{k}" for k in range(5000)], -3 * DAY)],
-    [
-        *ratings("critic", PRODUCTS[:300], -3 * DAY),
-        *visit("guest", ITEMS[:3], -3 * DAY),
-        rate("erased", ITEMS[0], 1, -DAY),
-    ],
+    [event for k in range(30) for event in ratings(f"panelist {k}", ITEMS, THEN)],
+    [*ratings("critic", PRODUCTS[:300], THEN), *visit("guest", ITEMS[:3], THEN), rate("erased", ITEMS[0], 1, THEN)],
+    [*stories("late", 100, THEN), *visit("collector", [f"stamp-{k}" for k in range(5000)], THEN)],
     [listing(HIDDEN, hidden=True), listing(EXPIRED, expires=START), listing(BOOSTED, boost=5, expires=4e9)],
 ]
 RECENT = [
