@@ -201,7 +201,7 @@ class Batch:
         kind = stated = event.get("kind")
         named = event
         try:
-            if type(kind) is not str or kind not in self.kind_names.final:
+            if type(kind) is not str or kind not in self.kind_names.own or "value" in event or "quantity" in event:
                 if (kind := self.kind_names.of(event)) is None:
                     self._skip()
                     return []

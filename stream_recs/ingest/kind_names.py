@@ -60,7 +60,7 @@ class KindNames:
     def __init__(self, kinds: Collection[str], aliases: Mapping[str, str | None]) -> None:
         self._kinds, self._aliases = kinds, aliases
         self._exact = {kind: kind for kind in kinds} | {**aliases}
-        self.final = frozenset(kinds).difference(aliases, _REVERSED)  # an event that states one of these has it
+        self.own = frozenset(kinds).difference(aliases)  # an event that states one has it, unless it has an amount
 
     @cached_property
     def _loose(self) -> dict[str, str | None]:
