@@ -14,7 +14,7 @@ x-stream-recs: &stream-recs
   restart: unless-stopped
   cap_drop: [ALL]
   read_only: true
-  tmpfs: [/tmp] # only `publish` needs it, for a large file
+  tmpfs: [/tmp] # for a large file in `publish`, and to compile Protobuf schemas
   depends_on:
     kafka: { condition: service_healthy }
     redis: { condition: service_healthy }

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_recs.engine.clock import TICK
+from stream_recs.engine.event_ids import find_repeats
 from stream_recs.engine.items import PendingItems
 from stream_recs.engine.pending import MAX_EXPIRIES, PendingCommit
 from stream_recs.engine.replica import Replica
 from stream_recs.engine.users import Ragged
 from stream_recs.ingest.batch import Batch, Report
-from stream_recs.ingest.event_ids import find_repeats
 from stream_recs.models import co_ratings as sums
 from stream_recs.models.arrays import Array
 from stream_recs.models.records import NO_RATING

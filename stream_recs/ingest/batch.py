@@ -16,11 +16,11 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import SchemaValidator, core_schema, to_json
 
 from stream_recs.errors import explain
-from stream_recs.ingest.event_ids import Identity
 from stream_recs.ingest.events import Event, PurchaseEvent
 from stream_recs.ingest.fields import AMOUNTS, FIELDS, NEED_NO_READING
 from stream_recs.ingest.kind_names import KindNames
 from stream_recs.ingest.kinds import CUSTOM_KIND, KINDS, kinds_under
+from stream_recs.ingest.mappings.cases import IncompleteEvent
 from stream_recs.ingest.messages import read_message
 from stream_recs.ingest.records import Json, RecordReader
 from stream_recs.ingest.spellings import is_negative
@@ -110,6 +110,10 @@ class Instruction(NamedTuple):
     ts: float
 
 
+# Of an event that has an id: that id, its stated time, and whatever else it says.
+Identity = tuple[str, float | None, object]
+
+
 class Checked(NamedTuple):
     kind: str
     event: Any  # of its kind's model
@@ -125,8 +129,7 @@ class Batch:
         """`current` is asked for the scale when the first rating comes, since a namespace may be given one late."""
         self.settings, self.kinds, self._capacity = settings, kinds_under(settings), capacity
         self.reader, self.kind_names = RecordReader(settings), KindNames(self.kinds, settings.kind_aliases)
-        self._needs_no_reading = (frozenset[str]() if self.reader.mapping else NEED_NO_READING).issuperset
-        self._has_own_names = (frozenset[str]() if self.reader.mapping else FIELDS).issuperset
+        self._is_mapped = bool(self.reader.mapping)
         self._current = current or (lambda: settings)
         self.scale: tuple[float, float] | None = None  # that its ratings were checked by
         self.interactions = Interactions()
@@ -173,10 +176,10 @@ class Batch:
 
     def add(self, record: object, origin: object, sent: float | None = None) -> list[Json]:
         """Add the events of a record, and return the good ones in our own form. The record takes at least one place."""
-        if type(record) is dict and (self._needs_no_reading if record.get("kind") is None else self._has_own_names)(
-            record
-        ):
-            return self.add_event(record, origin, sent)
+        if type(record) is dict and not self._is_mapped:
+            own_names = NEED_NO_READING if record.get("kind") is None else FIELDS
+            if own_names.issuperset(record):
+                return self.add_event(record, origin, sent)
         try:
             events = self.reader.events(record)
         except ValueError as error:
@@ -208,7 +211,8 @@ class Batch:
                 named = event if kind == stated else {**event, "kind": kind}
             model, fields, ts = self._validate(named, sent, _TO_ADD)
         except ValueError as error:
-            self.reject(explain(error) if isinstance(error, ValidationError) else str(error), origin, _as_json(event))
+            reason = explain(error) if isinstance(error, ValidationError) else str(error)
+            self.reject(event.reason if isinstance(event, IncompleteEvent) else reason, origin, _as_json(event))
             return []
         place = self._size
         if model is fields:

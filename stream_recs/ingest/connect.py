@@ -12,11 +12,12 @@ Json = dict[str, Any]
 Readers = dict[str | None, Callable[[Any, Json], Any]]
 
 
-def unwrapped(record: Json) -> Json:
-    """The payload of an envelope, and any other record as it is. May raise `ValueError`."""
+def unwrapped(record: Json) -> Json | None:
+    """The payload of an envelope, None for a null one, and any other record as it is. May raise `ValueError`."""
     if "payload" not in record or not _is_envelope(record):
         return record
-    payload = record["payload"]
+    if (payload := record["payload"]) is None:
+        return None
     try:
         # A connector that reads lines or queues passes their JSON on as a string.
         payload = from_json(payload) if type(payload) is str else _value(payload, record["schema"] or {})
@@ -25,11 +26,6 @@ def unwrapped(record: Json) -> Json:
     if type(payload) is not dict:
         raise ValueError("the payload of a Kafka Connect envelope must be a JSON object")
     return payload
-
-
-def is_tombstone(record: Json) -> bool:
-    """Whether it is Connect's way to write a null value."""
-    return _is_envelope(record) and record["payload"] is None
 
 
 def _is_envelope(record: Json) -> bool:

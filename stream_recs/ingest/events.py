@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -70,10 +71,14 @@ Id = Annotated[
     ),
     WithJsonSchema({"type": ["string", "integer"], "minLength": 1, "maxLength": MAX_ID_BYTES}),
 ]
+_SECONDS = schema.float_schema(strict=True, ge=0, lt=MILLISECONDS_FROM, allow_inf_nan=False)
+_ISO_8601 = schema.str_schema(strict=True, pattern=r"^\d{4}-\d\d-\d\dT")
+_ZONED = schema.datetime_schema(tz_constraint="aware")
 Time = Annotated[
     float,
     _first_of(
-        schema.float_schema(strict=True, ge=0, lt=MILLISECONDS_FROM, allow_inf_nan=False),
+        _SECONDS,
+        schema.chain_schema([_ISO_8601, schema.no_info_after_validator_function(datetime.timestamp, _ZONED), _SECONDS]),
         schema.no_info_before_validator_function(epoch_seconds, schema.any_schema()),
         expected=TIME_FORMS,
     ),

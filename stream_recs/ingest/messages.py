@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from pydantic_core import from_json
 
 from stream_recs.errors import BadInput, RegistryUnavailable
-from stream_recs.ingest.connect import is_tombstone
 from stream_recs.ingest.schemas.access import Access
 from stream_recs.ingest.schemas.framing import HEADER_HINT, is_binary, is_framed
 from stream_recs.settings import Settings
@@ -22,14 +21,13 @@ def read_message(message: bytes, settings: Settings, received: float = 0.0) -> A
     time at which this process already had the message. A schema that was missing before then may exist by now.
     """
     try:
-        body = from_json(message)
+        return from_json(message, cache_strings="keys")
     except ValueError:
         if is_framed(message):
             return _read_framed(message, settings, received)
         if is_binary(message):
             raise ValueError(f"it is binary, and not in a schema registry's framing; {HEADER_HINT}") from None
         raise
-    return [] if type(body) is dict and "payload" in body and is_tombstone(body) else body
 
 
 def check_registry_settings(settings: Settings) -> None:

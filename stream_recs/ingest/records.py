@@ -35,7 +35,8 @@ class RecordReader:
             if not isinstance(record, Mapping):
                 raise ValueError("an event must be a JSON object")
             record = dict(record)
-        fields = unwrapped(record)
+        if (fields := unwrapped(record)) is None:
+            return []
         if self.mapping and not self._is_ours(fields) and (events := self.mapping.events(fields)) is not None:
             return events
         return [self._own_names(fields)]
@@ -43,8 +44,7 @@ class RecordReader:
     def ignored(self, record: object, unmapped: Callable[[Json], list[str]] = ignored_names) -> list[str]:
         """The names or paths in a record that `events` does not read. A record that is skipped or bad has none."""
         with suppress(ValueError):
-            if type(record) is dict:
-                fields = unwrapped(record)
+            if type(record) is dict and (fields := unwrapped(record)) is not None:
                 if self.mapping and not self._is_ours(fields) and (events := self.mapping.events(fields)) is not None:
                     return self.mapping.ignored(fields) if events else []
                 return unmapped(fields)
@@ -52,6 +52,6 @@ class RecordReader:
 
     def _is_ours(self, fields: Json) -> bool:
         """An event in our own form bypasses the mapping, so that a `forget` or a catalogue can share its topics."""
-        kind = fields.get("kind")
-        is_flat = not isinstance(fields.get("user"), dict | list) and not isinstance(fields.get("item"), dict | list)
-        return type(kind) is str and kind in self._kinds and FIELDS.issuperset(fields) and is_flat
+        if type(kind := fields.get("kind")) is not str or kind not in self._kinds or not FIELDS.issuperset(fields):
+            return False
+        return not any(isinstance(fields.get(name), dict | list) for name in ("user", "item"))

@@ -68,7 +68,9 @@ class Store:
                 f"{layout.FORMAT}: upgrade stream-recs, or use another namespace"
             )
         if shaping:
-            self.settings = self.settings.adopt(json.loads(shaping))
+            saved = json.loads(shaping)
+            saved["kind_weights"].pop("refund", None)  # in format 1 it could be a kind of the user's own
+            self.settings = self.settings.adopt(saved)
         return bool(shaping)
 
     def refuse_eviction(self) -> None:

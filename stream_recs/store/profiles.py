@@ -47,27 +47,27 @@ def read(store: Store, users: Sequence[str]) -> Profiles:
 
 def completed(store: Store, found: Mapping[str, bytes | None]) -> Profiles:
     """The profiles of the users for whom these values were found under the usual key."""
-    keys, whole, older, evicted = store.keys, {user: _whole(value) for user, value in found.items()}, {}, {}
-    split = [user for user, value in found.items() if value and value[:4] == SPLIT]
+    keys, whole, older, evicted, split = store.keys, dict.fromkeys(found, b""), {}, {}, []
+    for user, value in found.items():
+        if value and value.startswith(WHOLE):
+            whole[user] = value[4:]
+        elif value and value.startswith(SPLIT):
+            split.append(user)
+        elif value:
+            whole[user] = format_1.profile(value)
     for first in range(0, len(split), SPLIT_AT_ONCE):
         some = split[first : first + SPLIT_AT_ONCE]
         pipeline = store.redis.pipeline()  # one transaction, since another writer may have changed the parts by now
         for key in (keys.profiles, keys.older_profiles, keys.evicted):
             pipeline.hmget(key, some)
         for user, value, packed, bits in zip(some, *pipeline.execute(), strict=True):
-            whole[user] = _whole(value)
+            whole[user] = value[4:] if value else b""
             if bits:
                 evicted[user] = bytes(cramjam.lz4.decompress_block(bits))
             if packed:
                 older[user] = bytes(cramjam.lz4.decompress_block(packed))
                 whole[user] = _joined(older[user], value)
     return Profiles(whole, older, evicted)
-
-
-def _whole(value: bytes | None) -> bytes:
-    if not value:
-        return b""
-    return value[4:] if value[3] == 0xFF else format_1.profile(value)
 
 
 def read_one(store: Store, user: str) -> Array:

@@ -254,6 +254,20 @@ def test_a_long_history_stays_out_of_the_lists_when_it_is_split(scene, server):
         assert not seen & set(ids(recs.recommend("critic", 100)))
 
 
+def test_old_purchases_dislikes_and_links_follow_todays_rules(old, server):
+    events = [click("u", "A", 0, "purchase"), click("u", "B", 5, "dislike"), merge("cookie", "u", 6)]
+    old.open(server.url, kind_weights={"refund": 0.1}).learn(events)
+    with Recommender(server.url) as recs:
+        recs.learn([click("u", "A", 9, "refund"), click("u", "B", 4, "like"), click("cookie", "ring", DAY)])
+        recs.learn([merge("cookie", "v", DAY + 1)])
+        assert [(each.item, each.bought, each.disliked) for each in recs.history("u")] == [
+            ("B", False, True),
+            ("A", False, False),
+        ]
+        recs.learn([click("u", "B", 6, "like")])
+        assert (recs.history("u")[0].disliked, ids(recs.history("v"))) == (False, ["ring"])
+
+
 def test_the_settings_that_built_it_are_still_accepted(scene, server):
     for _ in ("before", "after"):
         with Recommender(server.url, **SETTINGS) as recs:

@@ -62,7 +62,7 @@ def test_a_null_clears_only_where_there_is_no_schema():
 
 @pytest.mark.parametrize("schema", [None, struct()])
 def test_a_null_payload_is_skipped(schema):
-    assert len(batch_of(schema, None)) == 0
+    assert batch_of(schema, None).skipped == [0]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from stream_recs import Recommender
+from stream_recs.ingest.batch import Batch
 from stream_recs.ingest.mappings import PRESETS, read_mapping
 from stream_recs.ingest.spellings import epoch_seconds
 from stream_recs.settings import Settings
@@ -80,9 +81,10 @@ def test_a_shop_event_with_no_product_is_one_dead_letter(write, action, open_sho
 @every_shape
 def test_a_bad_line_does_not_lose_its_order(write):
     message = json.loads(json.dumps(write("purchase", None, [("mug", 1, 1), ("", 1, 1)])).replace('"S-"', "null"))
-    [(item, _), (no_item, problem)] = read(SHAPES[write], message, "item", "problem")
-    assert (item, no_item) == ("mug", None)
-    assert problem.startswith("item: nothing at line.")
+    batch = Batch(Settings(mapping=SHAPES[write]))
+    batch.add(message, "test")
+    assert (batch.interactions.items, len(batch.rejects)) == (["mug"], 1)
+    assert batch.rejects[0].reason.startswith("item: nothing at line.")
 
 
 @every_shape
@@ -138,7 +140,7 @@ def test_a_bad_call_does_not_lose_its_segment_batch(open_shop):
     with open_shop("segment") as recs:
         report = recs.learn([{"batch": [segment("view", "bob", []), 7, *visit(segment)], "sentAt": NOON}])
         assert (report.accepted, report.rejected) == (8, 2)
-        assert "properties.product_id" in json.loads(report.rejects[0].payload)["problem"]
+        assert "properties.product_id" in report.rejects[0].reason
 
 
 def test_equal_events_in_one_ga4_body_stay_two_and_may_have_their_own_times(open_shop):

@@ -34,12 +34,19 @@ class Vocabulary(NamedTuple):
     aliases: tuple[tuple[str, str | None], ...]
 
 
+class IncompleteEvent(Json):
+    """What was found of an event that lacks a field that it needs. It will be rejected for `reason`."""
+
+    reason: str
+
+
 class Incomplete(ValueError):
-    """Part of a message cannot be made an event. `event` has what was found, and lacks a field that it needs."""
+    """Part of a message cannot be made an event."""
 
     def __init__(self, reason: str, event: Json) -> None:
         super().__init__(reason)
-        self.event = event | {"problem": reason}
+        self.event = IncompleteEvent(event)
+        self.event.reason = reason
 
 
 @dataclass(frozen=True, slots=True)
