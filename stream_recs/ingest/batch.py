@@ -7,23 +7,22 @@ or the clock: its kind, its rating's scale and its time.
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import compress
 from operator import not_
 from typing import Any, NamedTuple, Self
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
-from pydantic_core import SchemaValidator, core_schema, to_json
+from pydantic import ValidationError
+from pydantic_core import to_json
 
 from stream_recs.errors import explain
-from stream_recs.ingest.events import Event, PurchaseEvent
-from stream_recs.ingest.fields import AMOUNTS, FIELDS, NEED_NO_READING
+from stream_recs.ingest.events import Event
+from stream_recs.ingest.fields.plans import FIELDS, NEED_NO_READING
 from stream_recs.ingest.kind_names import KindNames
-from stream_recs.ingest.kinds import CUSTOM_KIND, KINDS, kinds_under
+from stream_recs.ingest.kinds import kinds_under
 from stream_recs.ingest.mappings.cases import IncompleteEvent
 from stream_recs.ingest.messages import read_message
 from stream_recs.ingest.records import Json, RecordReader
-from stream_recs.ingest.spellings import is_negative
+from stream_recs.ingest.validators import INVALID, TO_FIELDS, TO_MODEL, invalid_rows, valid_columns
 from stream_recs.settings import Settings
 from stream_recs.store.dead_letters import Reject
 from stream_recs.store.offsets import Span
@@ -35,31 +34,7 @@ KAFKA_PRECISION = 0.001  # seconds; a record's time is rounded down to this
 MAX_BATCH_EVENTS = 2000
 MAX_REJECTED_BYTES = 4 << 20  # in one batch; a good event is small, but a bad one is kept as it came
 
-INTERACTION_FIELDS = tuple(PurchaseEvent.model_fields)
-OPTIONAL_FIELDS = ("rating", "id", *AMOUNTS)  # which most logs lack
-_INVALID: Any = object()  # stands in a column for a value that its field does not accept
 _SKIPPED: Any = object()  # stands for a kind that `kind_aliases` skips
-
-
-def _fields_validator(model: type[BaseModel]) -> Callable[[Any], Any]:
-    """Validates as the model does, but returns a dict of its fields, which takes half the time."""
-    schema: Any = model.__pydantic_core_schema__
-    if schema["type"] != "model":  # it has a validator that needs the instance
-        return lambda given: vars(model.model_validate(given))
-    fields = {
-        name: core_schema.typed_dict_field(
-            each["schema"], required=each["schema"]["type"] != "default", validation_alias=each.get("validation_alias")
-        )
-        for name, each in schema["schema"]["fields"].items()
-    }
-    return SchemaValidator(core_schema.typed_dict_schema(fields, config=schema.get("config"))).validate_python
-
-
-# By kind, with None for a custom one. A batch keeps only the fields of an interaction, so `add` makes no model of it.
-_KINDS = KINDS | {None: CUSTOM_KIND}
-_TO_MODEL = {name: kind.model.__pydantic_validator__.validate_python for name, kind in _KINDS.items()}
-_TO_ADD = _TO_MODEL | {name: _fields_validator(kind.model) for name, kind in _KINDS.items() if kind.is_interaction}
-_WITH_VALUE = {name for name, kind in KINDS.items() if "value" in kind.model.model_fields}
 
 
 @dataclass
@@ -209,7 +184,7 @@ class Batch:
                     self._skip()
                     return []
                 named = event if kind == stated else {**event, "kind": kind}
-            model, fields, ts = self._validate(named, sent, _TO_ADD)
+            model, fields, ts = self._validate(named, sent, TO_FIELDS)
         except ValueError as error:
             reason = explain(error) if isinstance(error, ValidationError) else str(error)
             self.reject(event.reason if isinstance(event, IncompleteEvent) else reason, origin, _as_json(event))
@@ -238,43 +213,34 @@ class Batch:
         Good interactions are added in bulk. For any other row, `add_one` is called in its turn with the row's index,
         and must `add_event` or `reject` it. The batch ends up as if every row had gone that way.
         """
-        count = len(columns["user"])
-        empty = {name for name in OPTIONAL_FIELDS if columns[name].count(None) == count}
-        valid: dict[str, list[Any]] = dict.fromkeys(empty, [None] * count)
-        valid |= {name: _column_validator(name)(columns[name]) for name in Event.model_fields.keys() - empty}
-        kinds = list(map(cache(self._interaction_kind), valid["kind"], valid["rating"]))
-        valid |= {"kind": kinds} | {name: _amounts(name, columns[name], kinds) for name in AMOUNTS if name not in empty}
-        try:
-            all_past = max(valid["ts"], default=0) <= self._now
-        except TypeError:  # a time is missing or invalid
-            all_past = False
-        valid["time"] = valid["ts"] if all_past else list(map(self._time_or_invalid, valid["ts"]))
-        # An invalid rating makes the kind invalid, and an invalid `ts` the time.
-        unsure = (valid[name] for name in valid.keys() - empty - {"rating", "ts", *(["time"] if all_past else [])})
-        others = {k for column in unsure if _INVALID in column for k, v in enumerate(column) if v is _INVALID}
+        valid, others = valid_columns(columns, self._interaction_kind)
+        valid["time"] = valid["ts"]
+        if not _are_all_before(valid["ts"], self._now):
+            valid["time"] = list(map(self._time_or_invalid, valid["ts"]))
+            others.update(invalid_rows(valid["time"]))
 
         start = 0
-        for stop in sorted(k for k in others if kinds[k] is not _SKIPPED):
+        for stop in sorted(k for k in others if valid["kind"][k] is not _SKIPPED):
             self._extend(valid, start, stop)
             add_one(stop)
             start = stop + 1
-        self._extend(valid, start, count)
+        self._extend(valid, start, len(valid["user"]))
 
     def _interaction_kind(self, kind: Any, rating: Any) -> Any:
         """The kind of a row with these two fields, if `check` takes them as an interaction and keeps the rating."""
         try:
             checked = self.check({"user": "any", "item": "any", "kind": kind, "rating": rating})
         except ValueError:
-            return _INVALID
+            return INVALID
         if not checked:
-            return _INVALID if kind is None else _SKIPPED
-        return checked.kind if isinstance(checked.event, Event) and checked.event.rating == rating else _INVALID
+            return INVALID if kind is None else _SKIPPED
+        return checked.kind if isinstance(checked.event, Event) and checked.event.rating == rating else INVALID
 
     def _time_or_invalid(self, ts: Any) -> Any:
         try:
-            return ts if ts is _INVALID else self._time(ts, None)
+            return ts if ts is INVALID else self._time(ts, None)
         except ValueError:
-            return _INVALID
+            return INVALID
 
     def _extend(self, valid: Mapping[str, list[Any]], start: int, stop: int) -> None:
         if start == stop:
@@ -314,7 +280,7 @@ class Batch:
         """What `add_event` would make of an event: None if it would skip it, and a `ValueError` if it is bad."""
         if (kind := self.kind_names.of(event)) is None:
             return None
-        model, _, ts = self._validate(event | {"kind": kind}, sent, _TO_MODEL)
+        model, _, ts = self._validate(event | {"kind": kind}, sent, TO_MODEL)
         return Checked(kind, model, ts)
 
     def _validate(self, event: Json, sent: float | None, validators: Mapping[Any, Any]) -> tuple[Any, Any, float]:
@@ -341,20 +307,11 @@ class Batch:
         return ts if ts < min(arrival + KAFKA_PRECISION, self._now) else arrival
 
 
-@cache
-def _column_validator(name: str) -> Callable[[Sequence[Any]], list[Any]]:
-    """Validates a column by the type of its field in an event. A bad value becomes `_INVALID`."""
-    schema = TypeAdapter((PurchaseEvent.model_fields | Event.model_fields)[name].rebuild_annotation()).core_schema
-    lenient = core_schema.with_default_schema(schema, default=_INVALID, on_error="default")
-    return SchemaValidator(core_schema.list_schema(lenient)).validate_python
-
-
-def _amounts(name: str, given: Sequence[Any], kinds: list[Any]) -> list[Any]:
-    """A column of values or quantities, on the kinds that have them. A negative one changes the kind, so is invalid."""
-    valid = _column_validator(name)(
-        [each if kind in _WITH_VALUE else None for each, kind in zip(given, kinds, strict=True)]
-    )
-    return [_INVALID if is_negative(each) else amount for each, amount in zip(given, valid, strict=True)]
+def _are_all_before(times: list[Any], now: float) -> bool:
+    try:
+        return bool(max(times, default=0) <= now)
+    except TypeError:  # a time is missing or invalid
+        return False
 
 
 def _as_json(raw: object) -> bytes:

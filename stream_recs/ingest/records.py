@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from stream_recs.ingest.connect import unwrapped
-from stream_recs.ingest.fields import FIELDS, ignored_names, with_own_names
+from stream_recs.ingest.fields.plans import FIELDS, ignored_names, with_own_names
 from stream_recs.ingest.kinds import kinds_under
 from stream_recs.ingest.mappings import read_mapping
+from stream_recs.ingest.schemas.connect import unwrapped
 from stream_recs.settings import Settings
 
 Json = dict[str, Any]

@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 import pytest
 
 from stream_recs import BadInput, Event, ItemEvent
-from stream_recs.ingest.batch import INTERACTION_FIELDS, Batch
+from stream_recs.ingest.batch import Batch
+from stream_recs.ingest.validators import INTERACTION_FIELDS
 from stream_recs.settings import Settings
 from stream_recs.store import dead_letters
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from stream_recs.ingest.batch import Batch
-from stream_recs.ingest.connect import unwrapped
+from stream_recs.ingest.schemas.connect import unwrapped
 from stream_recs.settings import Settings
 
 CLICK, ISO = {"user": "u1", "item": "a7"}, "2020-10-05T03:31:00Z"

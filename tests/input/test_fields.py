@@ -8,8 +8,8 @@ import pytest
 
 from stream_recs.errors import BadInput
 from stream_recs.ingest.batch import Batch
-from stream_recs.ingest.field_names import NAMES, OTHER_IDS, OTHER_IN_A_CATALOGUE, OTHER_IN_A_LOG
-from stream_recs.ingest.fields import ignored_names, with_own_names
+from stream_recs.ingest.fields.names import NAMES, OTHER_IDS, OTHER_IN_A_CATALOGUE, OTHER_IN_A_LOG
+from stream_recs.ingest.fields.plans import ignored_names, with_own_names
 from stream_recs.settings import Settings
 
 from . import ways_in

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from stream_recs.errors import BadInput
-from stream_recs.ingest.field_names import CATALOGUE_FIELDS, NAMES, candidates
-from stream_recs.ingest.fields import Ambiguous, Plan, listed, plan_for
+from stream_recs.ingest.fields.names import CATALOGUE_FIELDS, NAMES, candidates
+from stream_recs.ingest.fields.plans import Ambiguous, Plan, listed, plan_for
 from stream_recs.ingest.kind_names import plain
 
 MAX_NAMES, MAX_NAME = 1000, 1024  # how many of a file's names are kept, and how many characters of each

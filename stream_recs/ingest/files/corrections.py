@@ -6,7 +6,7 @@ It is done whenever rows are taken from the spool, so that a file's digest does 
 import re
 from typing import Any
 
-from stream_recs.ingest.fields import ID_FIELDS
+from stream_recs.ingest.fields.plans import ID_FIELDS
 from stream_recs.ingest.files.rows import WHOLE, Rows, Unreadable
 from stream_recs.ingest.kind_names import usual_name
 from stream_recs.ingest.spellings import as_tags

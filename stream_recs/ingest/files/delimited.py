@@ -7,7 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from stream_recs.errors import BadInput
-from stream_recs.ingest.field_names import is_catalogue
+from stream_recs.ingest.fields.names import is_catalogue
 from stream_recs.ingest.files.columns import Columns, Layout, is_header, match_table
 from stream_recs.ingest.files.rows import Rows, Unreadable
 from stream_recs.ingest.files.tables import Record, Table

@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from stream_recs.errors import BadInput
-from stream_recs.ingest.doubts import Doubt
-from stream_recs.ingest.field_names import CATALOGUE_FIELDS
-from stream_recs.ingest.fields import AMOUNTS, Plans
+from stream_recs.ingest.fields.doubts import Doubt
+from stream_recs.ingest.fields.names import CATALOGUE_FIELDS
+from stream_recs.ingest.fields.plans import AMOUNTS, Plans
 from stream_recs.ingest.files.columns import Columns
 from stream_recs.ingest.files.rows import LAST, LINE, TIME, WHOLE, Raw, Rows, Unreadable, pages, sort_time
 from stream_recs.ingest.files.text import Text, lines_of

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Self
 
 from stream_recs.errors import BadInput
-from stream_recs.ingest.batch import INTERACTION_FIELDS, Batch
+from stream_recs.ingest.batch import Batch
 from stream_recs.ingest.files.columns import Columns
 from stream_recs.ingest.files.corrections import FOOTER_ROWS, Corrections
 from stream_recs.ingest.files.digest import Digest
@@ -19,6 +19,7 @@ from stream_recs.ingest.files.scratch import Scratch
 from stream_recs.ingest.files.spool import Spool
 from stream_recs.ingest.files.survey import Survey
 from stream_recs.ingest.spellings import PLACEHOLDERS
+from stream_recs.ingest.validators import INTERACTION_FIELDS
 from stream_recs.settings import Settings
 
 # What to do about a rejected row, by how its reason starts.

@@ -5,7 +5,7 @@ from functools import cache
 from operator import itemgetter
 from typing import Any
 
-from stream_recs.ingest.fields import FIELDS, joined_tags
+from stream_recs.ingest.fields.plans import FIELDS, joined_tags
 from stream_recs.ingest.files.columns import Layout, extra
 from stream_recs.ingest.files.rows import LAST, LINE, TIME, Rows, Unreadable, pages, sort_time
 from stream_recs.ingest.files.values import read_cells, readers

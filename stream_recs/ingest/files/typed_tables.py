@@ -6,8 +6,8 @@ from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
-from stream_recs.ingest.field_names import CATALOGUE_FIELDS
-from stream_recs.ingest.fields import AMOUNTS, ID_FIELDS
+from stream_recs.ingest.fields.names import CATALOGUE_FIELDS
+from stream_recs.ingest.fields.plans import AMOUNTS, ID_FIELDS
 from stream_recs.ingest.files.cells import as_id, as_list, as_text, if_text
 from stream_recs.ingest.files.columns import Columns, Layout, extra, match_table
 from stream_recs.ingest.files.rows import PAGE_BYTES, Rows, Unreadable

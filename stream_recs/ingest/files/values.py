@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from stream_recs.ingest.fields import AMOUNTS
+from stream_recs.ingest.fields.plans import AMOUNTS
 from stream_recs.ingest.spellings import (
     MILLISECONDS_FROM,
     epoch_seconds,

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from stream_recs.ingest.doubts import Doubt, Suspect
-from stream_recs.ingest.fields import AMOUNTS, Plan
+from stream_recs.ingest.fields.doubts import Doubt, Suspect
+from stream_recs.ingest.fields.plans import AMOUNTS, Plan
 from stream_recs.ingest.files.columns import extra
 from stream_recs.ingest.files.rows import Rows
 

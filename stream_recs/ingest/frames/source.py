@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from stream_recs.errors import BadInput
 from stream_recs.ingest.batch import Batch, Report
-from stream_recs.ingest.fields import ID_FIELDS
+from stream_recs.ingest.fields.plans import ID_FIELDS
 from stream_recs.ingest.files import Columns, Log, Source
 from stream_recs.ingest.files.rows import Rows
 from stream_recs.ingest.files.tables import Table

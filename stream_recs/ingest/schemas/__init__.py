@@ -1,1 +1,1 @@
-"""Messages in a schema registry's framing. Start with `decoder`. All but `access` and `framing` need the extra."""
+"""Messages that have a schema: in a registry's framing (start with decoder.py), or in Kafka Connect's envelope."""

@@ -14,7 +14,7 @@ from uuid import UUID
 import fastavro
 from fastavro.read import LOGICAL_READERS
 
-from stream_recs.ingest import logical_types as logical
+from stream_recs.ingest.schemas import logical_types as logical
 from stream_recs.ingest.schemas.registry import Schema
 
 # A null or an empty record takes no bytes, so a payload's size sets no limit to how many it holds.

@@ -17,7 +17,7 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
-from stream_recs.ingest import logical_types as logical
+from stream_recs.ingest.schemas import logical_types as logical
 from stream_recs.ingest.schemas import protoc
 from stream_recs.ingest.schemas.registry import Schema
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from stream_recs.ingest import logical_types as logical
+from stream_recs.ingest.schemas import logical_types as logical
 
 Json = dict[str, Any]
 Readers = dict[str | None, Callable[[Any, Json], Any]]

@@ -6,11 +6,11 @@ from functools import cached_property, partial
 from typing import Any
 
 from stream_recs.errors import BadInput
-from stream_recs.ingest.doubts import Doubt, Suspect, suspects, user_suspects
-from stream_recs.ingest.field_names import CATALOGUE_FIELDS, NAMES, TAG_NAMES, candidates, is_catalogue
-from stream_recs.ingest.flags import as_hidden
+from stream_recs.ingest.fields.doubts import Doubt, Suspect, suspects, user_suspects
+from stream_recs.ingest.fields.flags import as_hidden
+from stream_recs.ingest.fields.memo import ENTRY_BYTES, Memo
+from stream_recs.ingest.fields.names import CATALOGUE_FIELDS, NAMES, TAG_NAMES, candidates, is_catalogue
 from stream_recs.ingest.kind_names import plain
-from stream_recs.ingest.memo import ENTRY_BYTES, Memo
 from stream_recs.ingest.spellings import as_tags, read_amount
 
 ID_FIELDS = ("user", "item", "id", "into")

@@ -5,7 +5,7 @@ from datetime import date
 from functools import lru_cache
 from typing import Any
 
-from stream_recs.ingest.flags import truth
+from stream_recs.ingest.fields.flags import truth
 from stream_recs.ingest.kind_names import BY_SYNONYM, plain
 from stream_recs.ingest.spellings import PLACEHOLDERS, epoch_seconds, is_negative
 

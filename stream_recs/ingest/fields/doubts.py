@@ -9,8 +9,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from stream_recs.errors import BadInput
-from stream_recs.ingest import clues
-from stream_recs.ingest.flags import ON_OFFER, STATES, WITHDRAWN, as_hidden
+from stream_recs.ingest.fields import clues
+from stream_recs.ingest.fields.flags import ON_OFFER, STATES, WITHDRAWN, as_hidden
 from stream_recs.ingest.kind_names import implied_kind, plain, usual_name
 
 MAX_NAME = 100  # characters that are judged
