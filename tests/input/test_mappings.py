@@ -70,6 +70,7 @@ def test_the_manuals_python_and_tables():
         (SIMPLE + "ts:", 3, "ts: expected a path"),
         (SIMPLE + "ts: &loop [*loop]", 3, "expected text"),
         (SIMPLE + "skip: !live", 3, "in quotes"),
+        (SIMPLE + 'skip: stage == "test"', 3, "write text as 'test'"),
         (SIMPLE + "ts:\n  - a\n  - b..c", 5, "not JMESPath"),
         (SIMPLE + "ts: sent-at", 3, "not JMESPath"),
         (SIMPLE + "ts: a[?times(b)]", 3, "no function times()"),
@@ -189,3 +190,8 @@ def test_fields_that_no_path_reads_are_named(mapping):
 def test_yaml_and_jmespath_are_imported_only_for_a_mapping():
     code = "import sys, stream_recs.cli, stream_recs.recommender; print({'yaml', 'jmespath'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(("flag", "count"), [(0, 1), ("false", 1), ("N", 1), (None, 1), (1, 0), ("Googlebot", 0)])
+def test_a_flag_that_says_no_skips_nothing(mapping, flag, count):
+    assert len(mapping(SIMPLE + "skip: robot").events(MESSAGE | {"robot": flag})) == count

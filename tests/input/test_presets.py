@@ -122,6 +122,10 @@ def test_kind_aliases_add_rename_and_skip_a_presets_names():
     assert read("ga4", outbound_link, kind_aliases=aliases) == []
 
 
+def test_a_plain_event_with_properties_is_no_segment_page():
+    assert read_mapping("segment").events({"user_id": "ann", "item_id": "mug", "properties": {"a": 1}}) is None
+
+
 def test_segment_reads_a_rating_only_from_a_review():
     properties = {"properties": {"sku": "S-1", "rating": "4"}}
     assert read("segment", segment("Product Reviewed", "ann", MUG) | properties, "item", "rating") == [("S-1", "4")]
@@ -171,6 +175,28 @@ def test_snowplows_user_entity_names_an_account_unless_it_is_a_guest():
     schema = "iglu:com.snowplowanalytics.snowplow.ecommerce/user/jsonschema/1-0-0"
     described["contexts"]["data"].append({"schema": schema, "data": {"id": "ann"}})
     assert read("snowplow", described) == [merge, ("view", "ann", "mug")]
+
+
+def test_snowplow_reads_fields_that_are_named_for_a_minor_version():
+    message = enriched("purchase", None, MUG)
+    renamed = {f"{name}_0_0" if name.endswith("_1") else name: value for name, value in message.items()}
+    assert read("snowplow", renamed) == [("purchase", COOKIE, "mug")]
+
+
+def test_a_snowplow_action_that_is_not_found_is_not_skipped():
+    with pytest.raises(ValueError, match=r"kind: nothing at action\.type"):
+        read("snowplow", {"domain_userid": COOKIE, "event_name": "snowplow_ecommerce_action"})
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"event": "transaction_item", "domain_userid": COOKIE, "ti_sku": "mug", "ti_price": 5, "ti_quantity": 2},
+        {"e": "ti", "duid": COOKIE, "ti_sk": "mug", "ti_pr": "5", "ti_qu": "2"},
+    ],
+)
+def test_snowplows_older_order_lines_are_purchases(message):
+    assert read("snowplow", message, "kind", "user", "item", "value") == [("purchase", COOKIE, "mug", 10)]
 
 
 def test_snowplow_skips_pings_and_other_vendors_events():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from stream_recs.ingest.fields.flags import truth
 from stream_recs.ingest.kind_names import KindNames, plain
 from stream_recs.ingest.kinds import KINDS, Kind
 
@@ -72,6 +73,11 @@ class Source:
     def holds(self, scope: Json) -> bool:
         return is_true(self.find(scope))
 
+    def says_yes(self, scope: Json) -> bool:
+        """For a flag. JMESPath takes 0 and "false" for true, which would skip every message that denies it."""
+        value = self.find(scope)
+        return is_true(value) and (value is True or truth(value) is not False)
+
     @property
     def absence(self) -> str:
         return f"{self.key}: nothing at {self.text}"
@@ -136,12 +142,17 @@ def kind_finder(table: Mapping[str, str | None], vocabulary: Vocabulary) -> Call
     exact = [{name: kind for name, kind in aliases.items() if name not in KINDS}, table]
     loose = [{plain(name): kind for name, kind in names.items()} for names in exact]
 
-    @lru_cache(maxsize=4096)
-    def kind_of(name: str) -> str | None:
+    def looked_up(name: str) -> str | None:
         for names, spellings in zip(exact, loose, strict=True):
             if plain(name) in spellings:
                 return names.get(name, spellings[plain(name)])
         return table[ANY_OTHER] if ANY_OTHER in table else usual.of({"kind": name})
+
+    @lru_cache(maxsize=4096)
+    def kind_of(name: str) -> str | None:
+        """A kind that is skipped is skipped here, so that its messages need not have their fields."""
+        kind = looked_up(name)
+        return kind if kind and aliases.get(kind, kind) else None
 
     return kind_of
 
@@ -162,13 +173,13 @@ class Case:
             scope = scope.copy()
             for name, source in self.let.items():
                 scope[name] = source.find(scope)
-        if self.skip and self.skip.holds(scope):
+        if self.skip and self.skip.says_yes(scope):
             return []
         kind = self._kind(scope)
         if kind == "merge":
             return self._merges(scope)
         events = [] if kind is None else self.templates[kind].events(scope)
-        if self.merge_when and self.merge_when.holds(scope):
+        if self.merge_when and self.merge_when.says_yes(scope):
             return self._merges(scope) + events
         return events
 

@@ -3,6 +3,7 @@
 The library parses every path, and interprets the nodes that have no closure here.
 """
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -23,6 +24,7 @@ class _AllFunctions(Functions):
         return super().call_function(function_name, resolved_args)
 
 
+_COMPARED_WITH_A_WORD = re.compile(r'[=!]=\s*"([^"]*)"(?![.\[])')
 _FUNCTIONS = _AllFunctions()
 _INTERPRETER: Any = TreeInterpreter(Options(custom_functions=_FUNCTIONS))
 
@@ -34,6 +36,8 @@ def parse_path(text: str) -> Node:
     except JMESPathError as error:
         raise ValueError(f"{text!r} is not JMESPath: {str(error).splitlines()[0].rstrip(':')}") from None
     _check_calls(tree)
+    if quoted := _COMPARED_WITH_A_WORD.search(text):
+        raise ValueError(f"""to JMESPath "{quoted[1]}" is a field's name: write text as '{quoted[1]}'""")
     return dict(tree)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from yaml import MappingNode, Node, SequenceNode
 
+from stream_recs.ingest.fields.plans import ID_FIELDS
 from stream_recs.ingest.kinds import KINDS, Kind
 from stream_recs.ingest.mappings.cases import NO_KIND, Case, Source, Template, Vocabulary, kind_finder, required_fields
 from stream_recs.ingest.mappings.messages import MessageMapping
@@ -15,7 +16,6 @@ __all__ = ["Mistake", "parse"]
 
 Section = Mapping[str, Node]
 
-ID_FIELDS = {"user", "item", "into", "id"}
 # What trackers send when they have no id. Learning one would pool many people's histories.
 NO_ID = PLACEHOLDERS | {"", "anonymous", "Anonymous", "guest", "Guest", "00000000-0000-0000-0000-000000000000"}
 FIELDS = {name for kind in KINDS.values() for name in kind.model.model_fields} - {"kind"}

@@ -1,7 +1,7 @@
 # Segment's e-commerce spec, version 2: single calls, and bodies of the batch endpoint.
 batch: batch
 when: >-
-  !item && (anonymousId || messageId || previousId || properties || traits || groupId
+  !item && !item_id && (anonymousId || messageId || previousId || properties || traits || groupId
   || contains(['track', 'identify', 'alias', 'page', 'screen', 'group'], type))
 
 user: [userId, anonymousId]

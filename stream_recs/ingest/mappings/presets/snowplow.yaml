@@ -14,7 +14,8 @@ user:
 ts: [derived_tstamp, true_tstamp, collector_tstamp, dvce_created_tstamp, ttm, dtm]
 id: [event_id, eid]
 
-kind: [action.type, "'other'"]
+# An e-commerce event whose action is not found is a dead letter. Any other event is skipped.
+kind: [action.type, "event_name != 'snowplow_ecommerce_action' && 'other' || `null`"]
 kinds:
   product_view: view
   list_click: click
@@ -37,6 +38,12 @@ for:
     into: [user_id, uid, *account]
 
 cases:
+  # A line of an order, as the trackers sent it before there were actions
+  - when: ti_sku || ti_sk
+    kind: purchase
+    let:
+      products: "[{id: ti_sku || ti_sk, price: ti_price || ti_pr, quantity: ti_quantity || ti_qu}]"
+
   # Self-describing JSON, as objects or as text: in an enriched event, or in a tracker's own parameters
   - when: unstruct_event || contexts || (e && (eid || tv || duid || ue_pr || ue_px))
     let:
@@ -51,14 +58,26 @@ cases:
       order: entities[?starts_with(schema, 'iglu:com.snowplowanalytics.snowplow.ecommerce/transaction/')] | [0].data
       session: entities[?starts_with(schema, 'iglu:com.snowplowanalytics.snowplow/client_session/')] | [0].data
 
-  # Enriched JSON, with a field for each schema
+  # Enriched JSON, with a field for each schema. BigQuery's older loader gives each minor version its own.
   - when: >-
       domain_userid || collector_tstamp || derived_tstamp || network_userid || event_vendor
       || (event_id && app_id && !item)
       || unstruct_event_com_snowplowanalytics_snowplow_ecommerce_snowplow_ecommerce_action_1
     let:
-      action: unstruct_event_com_snowplowanalytics_snowplow_ecommerce_snowplow_ecommerce_action_1
-      shopper: contexts_com_snowplowanalytics_snowplow_ecommerce_user_1[0]
-      order: contexts_com_snowplowanalytics_snowplow_ecommerce_transaction_1[0]
-      session: contexts_com_snowplowanalytics_snowplow_client_session_1[0]
-    lines: contexts_com_snowplowanalytics_snowplow_ecommerce_product_1
+      action:
+        - unstruct_event_com_snowplowanalytics_snowplow_ecommerce_snowplow_ecommerce_action_1
+        - unstruct_event_com_snowplowanalytics_snowplow_ecommerce_snowplow_ecommerce_action_1_0_2
+        - unstruct_event_com_snowplowanalytics_snowplow_ecommerce_snowplow_ecommerce_action_1_0_1
+        - unstruct_event_com_snowplowanalytics_snowplow_ecommerce_snowplow_ecommerce_action_1_0_0
+      shopper:
+        - contexts_com_snowplowanalytics_snowplow_ecommerce_user_1[0]
+        - contexts_com_snowplowanalytics_snowplow_ecommerce_user_1_0_0[0]
+      order:
+        - contexts_com_snowplowanalytics_snowplow_ecommerce_transaction_1[0]
+        - contexts_com_snowplowanalytics_snowplow_ecommerce_transaction_1_0_0[0]
+      session:
+        - contexts_com_snowplowanalytics_snowplow_client_session_1[0]
+        - contexts_com_snowplowanalytics_snowplow_client_session_1_0_2[0]
+    lines:
+      - contexts_com_snowplowanalytics_snowplow_ecommerce_product_1
+      - contexts_com_snowplowanalytics_snowplow_ecommerce_product_1_0_0
