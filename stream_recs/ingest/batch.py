@@ -163,7 +163,7 @@ class Batch:
         if not events:
             self._skip()
             return []
-        if events[0] is record:
+        if events[0] is record and "item" in events[0]:
             return self.add_event(events[0], origin, sent)
         first_reject, good = len(self.rejects), []
         for event in events:
@@ -171,7 +171,7 @@ class Batch:
         if len(self.rejects) == first_reject + len(events):  # then one dead letter keeps the record as it came
             self._size, reason = self.rejects[first_reject][:2]
             del self.rejects[first_reject:]
-            self.reject(reason, origin, _as_json(record))
+            self.reject(self.reader.with_advice(reason, record), origin, _as_json(record))
         return good
 
     def add_event(self, event: Json, origin: object, sent: float | None = None) -> list[Json]:

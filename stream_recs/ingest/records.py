@@ -12,11 +12,13 @@ from pydantic import BaseModel
 
 from stream_recs.ingest.fields.plans import FIELDS, ignored_names, with_own_names
 from stream_recs.ingest.kinds import kinds_under
-from stream_recs.ingest.mappings import read_mapping
+from stream_recs.ingest.mappings import PRESETS, read_mapping
 from stream_recs.ingest.schemas.connect import unwrapped
 from stream_recs.settings import Settings
 
 Json = dict[str, Any]
+
+MAPPING_ADVICE = f"nested messages need the setting `mapping`: {', '.join(PRESETS)} or a file"
 
 
 class RecordReader:
@@ -37,18 +39,28 @@ class RecordReader:
             record = dict(record)
         if (fields := unwrapped(record)) is None:
             return []
-        if self.mapping and not self._is_ours(fields) and (events := self.mapping.events(fields)) is not None:
-            return events
-        return [self._own_names(fields)]
+        events = self._mapped(fields)
+        return [self._own_names(fields)] if events is None else events
 
     def ignored(self, record: object, unmapped: Callable[[Json], list[str]] = ignored_names) -> list[str]:
         """The names or paths in a record that `events` does not read. A record that is skipped or bad has none."""
         with suppress(ValueError):
             if type(record) is dict and (fields := unwrapped(record)) is not None:
-                if self.mapping and not self._is_ours(fields) and (events := self.mapping.events(fields)) is not None:
+                if self.mapping and (events := self._mapped(fields)) is not None:
                     return self.mapping.ignored(fields) if events else []
                 return unmapped(fields)
         return []
+
+    def with_advice(self, reason: str, record: object) -> str:
+        """Why a record was rejected, and what to do if its item may be somewhere inside it."""
+        is_nested = isinstance(record, dict) and any(isinstance(value, dict | list) for value in record.values())
+        return (
+            f"{reason}; {MAPPING_ADVICE}" if is_nested and not self.mapping and "item: required" in reason else reason
+        )
+
+    def _mapped(self, fields: Json) -> list[Json] | None:
+        """None if the record is not for the mapping."""
+        return self.mapping.events(fields) if self.mapping and not self._is_ours(fields) else None
 
     def _is_ours(self, fields: Json) -> bool:
         """An event in our own form bypasses the mapping, so that a `forget` or a catalogue can share its topics."""

@@ -73,6 +73,17 @@ def test_a_lines_total_is_its_value_and_a_unit_price_is_not(write):
         assert (source.ignored, source.read_as["value"]) == (["UnitPrice"], "Line Total")
 
 
+def test_an_orders_total_is_not_the_value_of_its_first_line(write):
+    batch = read(write("id,customer,Total,Lineitem sku,Lineitem price\n1,u,35,mug,10\n"), Columns(kind="purchase"))
+    assert batch.identities[0][2] == ("purchase", "u", "mug", None, None)
+
+
+def test_rows_with_an_orders_date_are_told_to_say_that_they_are_orders(write):
+    path = write("customer_id,product_id,purchase_date\nu,a,2024-03-01\n")
+    assert "pass --kind purchase" in notes(path)
+    assert not notes(path, Columns(kind="purchase"))
+
+
 def test_a_column_that_contradicts_the_flag_kind_is_named(write):
     path = write(f"user,item,ts,type\nu,a,{T},Sale\nu,b,{T},Return\n")
     with pytest.raises(BadInput, match="'type' the kind\\? Line 3 has 'Return'"):
@@ -183,6 +194,21 @@ def test_json_lines_go_through_the_mapping(tmp_path):
     assert interactions(batch) == [("purchase", "u", item, None, T) for item in "ab"]
     assert listings(batch) == [{"item": "a", "title": "A"}]
     assert "skips 1 of its messages" in notes(path, mapping="segment")
+
+
+def test_a_kind_of_which_the_mapping_can_finish_no_event_stops_the_file(tmp_path):
+    view = {"userId": "u", "event": "Product Viewed", "properties": {"product_id": "a"}}
+    order = {"userId": "u", "event": "Order Completed", "properties": {"cart": [{"product_id": "a"}]}}
+    path = as_json_lines([view] * 100 + [order] * 3, tmp_path / "log")
+    with pytest.raises(BadInput, match=r"""3 rows of the kind 'purchase'.*properties.products.*{"purchase": null}"""):
+        read(path, mapping="segment")
+    assert not read(path, mapping="segment", kind_aliases={"purchase": None}).rejects
+
+
+def test_a_bad_line_of_a_mapped_order_names_its_path(tmp_path):
+    order = {"userId": "u", "event": "Order Completed", "properties": {"products": [{"sku": "a"}, {"name": "Gift"}]}}
+    batch = read(as_json_lines([order], tmp_path / "log"), mapping="segment")
+    assert (batch.interactions.items, batch.rejects[0].reason[:32]) == (["a"], "item: nothing at line.product_id")
 
 
 # The digests are those that release 0.1.0 gave.

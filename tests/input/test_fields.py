@@ -155,6 +155,8 @@ DOUBTFUL = [
     *((EVENT, name, value) for name, value in [("thumbs", "down"), ("sentiment", -1), ("product_score", 1)]),
     *((PURCHASE, name, -1) for name in ("qty_sold", "net_amount")),
     *((TEA, name, value) for name, value in [("visible_on_site", False), ("lifecycle", "Discontinued")]),
+    *((PURCHASE, name, value) for name, value in [("refund_date", "2024-03-11"), ("Refunded Amount", "$12.50")]),
+    *((PURCHASE, name, 2) for name in ("quantity_returned", "num_stars", "numberOfStars")),
     (EVENT | {"rating": 4}, "type", "purchase"),
     (TEA | {"kind": "item"}, "discontinued", True),
 ]
@@ -168,7 +170,10 @@ def test_a_field_that_would_change_the_meaning_is_named(send, way, event, name, 
 
 @pytest.mark.parametrize(
     ("event", "name", "value"),
-    [(EVENT, "was", "Purchase"), (UNTIMED, "fecha", "2024-03-10"), (UNTIMED, "zeit", str(T))],
+    [
+        (EVENT, "was", "Purchase"),
+        *((UNTIMED, "zeit", value) for value in ("2024-03-10", str(T), "10 Mar 2024 10:00", "Sun, March 10, 2024")),
+    ],
 )
 def test_so_is_one_of_which_only_the_value_tells(send, event, name, value):
     with pytest.raises(BadInput, match=name):
@@ -190,6 +195,43 @@ HARMLESS |= {"model_score": 0.8, "session": T, "user_created_at": T, "discount_a
 @pytest.mark.parametrize("more", [{}, {"kind": "click", "score": 0.83, "product_rating": 4.5, "value": 2, "liked": 0}])
 def test_harmless_fields_are_ignored(send, more):
     assert [each[:4] for each in interactions(send([UNTIMED | HARMLESS | more]))] == [("click", "u", "a", None)]
+
+
+def test_a_purchase_of_which_nothing_was_given_back_is_one(send):
+    more = {"refunded_amount": "0.00", "quantity_returned": 0, "return_date": "2024-04-10", "num_ratings": 7}
+    assert interactions(send([PURCHASE | more])) == [("purchase", "u", "a", None, T)]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"kind": "forget", "user": "u", "requested_at": "2024-03-10T10:00:00Z"},
+        {"kind": "unrate", "user": "u", "item": "a", "old_rating": 4},
+    ],
+)
+def test_a_field_that_a_kind_can_do_without_does_not_stop_it(record, tmp_path):
+    for way in ("message", "json lines"):
+        assert not ways_in.send(way, [record], tmp_path / "log").rejects
+
+
+@pytest.mark.parametrize("name", ["created_at", "date"])
+def test_an_items_own_date_does_not_make_a_change_to_it_stale(recs, name):
+    recs.learn([TEA, EVENT])
+    recs.learn([{"kind": "item", "item": "a", "hidden": True, name: "2020-01-01"}])
+    assert not recs.popular()
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"type": "track", "userId": "u", "event": "Product Viewed", "properties": {"product_id": "a"}},
+        {"client_id": "c", "events": [{"name": "view_item"}]},
+    ],
+)
+def test_a_nested_message_is_told_of_mappings(message, tmp_path):
+    for way in ("message", "json lines"):
+        with pytest.raises(BadInput, match="`mapping`: segment, ga4, snowplow"):
+            ways_in.send(way, [message, message | {"event": "Signed Up"}], tmp_path / "log")
 
 
 def test_a_second_time_is_harmless(send):

@@ -7,7 +7,7 @@ from typing import Any
 
 from stream_recs.ingest.fields.flags import truth
 from stream_recs.ingest.kind_names import BY_SYNONYM, plain
-from stream_recs.ingest.spellings import PLACEHOLDERS, epoch_seconds, is_negative
+from stream_recs.ingest.spellings import PLACEHOLDERS, epoch_seconds, is_negative, read_amount
 
 OTHER = "other"  # stands for a kind that has no weight, or is not ours
 EARLIEST = 8e8  # in 1995. A smaller number is a duration or a count, rather than a time
@@ -40,7 +40,11 @@ FLAGS: dict[str, str | None] = {
     **dict.fromkeys(("label", "target", "interacted", "positive", "impression"), None),
 }
 
-_DATE = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?(\D|$)|\d\d?([-/.])\d\d?\3\d{4}\b|\d\d?/\d\d?/\d\d\b|\d\d \d\d?, \d{4}$")
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    r"\d{4}([-/.])\d\d?\1\d\d?(\D|$)|\d\d?([-/.])\d\d?\3\d{4}\b|\d\d?/\d\d?/\d\d\b|\d\d \d\d?, \d{4}$"
+    rf"|([A-Z][a-z]+,? )?(\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?,? )\d{{4}}\b"
+)
 _DATE_AS_DIGITS = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")
 _RECENT_EPOCH = re.compile(r"1[3-9]\d{8}(\d{3}|\.\d+)?")  # from 2011 to 2033
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -88,6 +92,12 @@ def refund_status(value: Any) -> str | None:
 
 def refund_amount(value: Any) -> str | None:
     return "refund" if is_negative(value) else None
+
+
+def refunded(value: Any) -> str | None:
+    """For the amount that was given back, which is 0 or empty on most rows."""
+    amount = read_amount(value) if isinstance(value, str) else value
+    return "refund" if isinstance(amount, int | float) and abs(amount) > 0 else None
 
 
 def flagged_kind(flagged: str | None, assumed: str | None, value: Any) -> str | None:

@@ -30,7 +30,10 @@ MAYBE_KIND = r"(record|order|row|log)?type|op|operation|act|label|target|status|
 HIDING = (
     f"(is|product|item|post|stock|listing)?({WITHDRAWN}|{ON_OFFER}|{STATES})(at|flag|status|(on|in|for|from|to).*)?"
 )
-TAKEN_BACK = f"(is|was|has)?{clues.TAKEN_BACK}(flag|at)?"
+TAKEN_BACK = f"(is|was|has)?{clues.TAKEN_BACK}(flag|at)?|(refund|refunded|returned|cancell?ed|cancellation)(date|on)"
+AMOUNT_TAKEN_BACK = (
+    r"(refund|return)(ed)?(amount|total|value|qty|quantity)|(amount|total|qty|quantity)(refund|return)ed"
+)
 STATUS = r".*(status|state|type)"
 
 # Patterns for any part of one.
@@ -43,14 +46,18 @@ NOT_ITS_TIME = (
 )
 NUMBERED = r"session|visit|order|invoice|request|trace|phone|number|no$|code|key|hash|seed|ref|user|item|product"
 NOT_THEIR_RATING = (
-    r"avg|average|mean|count|num|total|seller|shop|store|content|^age|(op|gen|mod)erating|id$|"
-    r"predict|model|^rec|relevan|rank|similar|confiden|match|fraud|risk"
+    r"avg|average|mean|count|num(?!(ber)?(of)?stars$)|total|seller|shop|store|content|^age|(op|gen|mod)erating|"
+    r"id$|predict|model|^rec|relevan|rank|similar|confiden|match|fraud|risk"
 )
 PLACE_OR_TEXT = (
     r"page|source|place|screen|section|widget|shelf|list|slot|module|component|context|location|surface|origin|refer|"
     r"from|via|position|channel|medium|campaign|utm|button|element|tab|view|step|model|strateg|algo|variant|experiment|"
     r"title|name|categor|genre|tag|brand|query|search|term|keyword|text|comment|summary|url|path|prev|next|last|goal"
 )
+
+SIGNS_OF_A_REFUND = {TAKEN_BACK: clues.refund_flag, AMOUNT_TAKEN_BACK: clues.refunded, STATUS: clues.refund_status}
+# The kinds that lose nothing without a field. An erasure must not be held up, and is no weaker if it counts from now.
+NOT_NEEDED_BY = {"ts": ("forget",), "rating": ("forget", "merge", "unrate", "refund")}
 
 
 class Suspect(NamedTuple):
@@ -65,6 +72,8 @@ class Suspect(NamedTuple):
     def matters(self, said: object, event: Mapping[str, Any]) -> bool:
         """Whether what a value said would make a difference to this event."""
         stated = event.get("kind")
+        if stated in NOT_NEEDED_BY.get(self.field, ()):
+            return False
         if self.field != "kind" and not self.overrules:
             return (stated == "item") == (self.field in ("hidden", "user"))
         if stated is None:
@@ -111,7 +120,7 @@ def suspects(name: str, fields: Set[str], kind: str | None) -> Iterator[Suspect]
         is_of_no_kind = kind is None and fields.isdisjoint({"kind", "quantity"})
         if is_of_no_kind if re.fullmatch(MAYBE_RATING, word) else re.fullmatch(RATING, word):
             yield Suspect(name, "rating", clues.is_number)
-    for pattern, says in ((TAKEN_BACK, clues.refund_flag), (STATUS, clues.refund_status)):
+    for pattern, says in SIGNS_OF_A_REFUND.items():
         if re.fullmatch(pattern, word) and not re.search(PLACE_OR_TEXT, word):
             yield Suspect(name, "kind", says, overrules=True)
     for amount, pattern in AMOUNTS.items():

@@ -48,6 +48,9 @@ OTHER_IN_A_CATALOGUE = {
     "hidden": "ishidden hide",
     "expires": "expiresat expiry expirydate expirationdate expiration validuntil",
 }
+ITEMS_OWN_DATES = ("date", "createdat")  # in a catalogue, they say when the item was made, not when it changed
+ORDERS_DATES = ("orderedat", "purchasedat", "orderdate", "purchasedate", "invoicedate", "transactiondate")
+ORDERS_TOTALS = ("totalprice", "totalamount", "revenue", "amount", "total")  # beside an item such as `Lineitem sku`
 TAG_NAMES = frozenset(f"{NAMES['tags']} {OTHER_IN_A_CATALOGUE['tags']}".split())
 
 
@@ -73,6 +76,8 @@ def candidates(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, lis
     if "id" in found and not found.keys() & {"user", "item"} and found.keys() & CATALOGUE_FIELDS:
         found["item"] = found.pop("id")
     look_up(OTHER_IDS)
+    if "item" in found and plain(names[found["item"][0]]).startswith("line"):
+        free.difference_update(ORDERS_TOTALS)
     look_up(OTHER_IN_A_LOG if "user" in found else OTHER_IN_A_CATALOGUE)
     return {field: found[field] for field in NAMES if field in found}
 

@@ -9,7 +9,14 @@ from stream_recs.errors import BadInput
 from stream_recs.ingest.fields.doubts import Doubt, Suspect, suspects, user_suspects
 from stream_recs.ingest.fields.flags import as_hidden
 from stream_recs.ingest.fields.memo import ENTRY_BYTES, Memo
-from stream_recs.ingest.fields.names import CATALOGUE_FIELDS, NAMES, TAG_NAMES, candidates, is_catalogue
+from stream_recs.ingest.fields.names import (
+    CATALOGUE_FIELDS,
+    ITEMS_OWN_DATES,
+    NAMES,
+    TAG_NAMES,
+    candidates,
+    is_catalogue,
+)
 from stream_recs.ingest.kind_names import plain
 from stream_recs.ingest.spellings import as_tags, read_amount
 
@@ -138,7 +145,11 @@ def with_own_names(record: dict[str, Any]) -> dict[str, Any]:
     >>> with_own_names({"UserId": 7, "sku": "a", "event_type": "buy", "position": 3})
     {'user': 7, 'item': 'a', 'kind': 'buy'}
     """
-    return _LIVE_PLANS.event(record, keep=True)
+    event = _LIVE_PLANS.event(record, keep=True)
+    if event.get("kind") == "item" and "ts" in event and "ts" not in record:
+        # Dated by the item's birth, a change would lose to every one that was learned before it.
+        return _LIVE_PLANS.event({key: value for key, value in record.items() if plain(key) not in ITEMS_OWN_DATES})
+    return event
 
 
 def ignored_names(record: Mapping[str, Any]) -> list[str]:

@@ -1,6 +1,7 @@
 """What the user says of a file's columns, and the layout of a table that follows from that and its header."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
@@ -9,6 +10,7 @@ from stream_recs.errors import BadInput
 from stream_recs.ingest.fields.names import CATALOGUE_FIELDS, NAMES, candidates
 from stream_recs.ingest.fields.plans import Ambiguous, Plan, listed, plan_for
 from stream_recs.ingest.kind_names import plain
+from stream_recs.ingest.mappings.cases import IncompleteEvent
 
 MAX_NAMES, MAX_NAME = 1000, 1024  # how many of a file's names are kept, and how many characters of each
 
@@ -21,6 +23,8 @@ class Found:
     ignored: dict[str, None] = field(default_factory=dict)
     read_as: dict[str, str] = field(default_factory=dict)  # by field
     skipped: int = 0  # records of which the mapping made no event
+    incomplete: Counter[str] = field(default_factory=Counter)  # by kind, the events that it could not finish
+    first_incomplete: dict[str, str] = field(default_factory=dict)  # by kind, the line and the reason
 
     def note(self, plan: Plan) -> None:
         _keep(self.names, plan.names)
@@ -29,6 +33,11 @@ class Found:
 
     def ignore(self, names: Sequence[str]) -> None:
         _keep(self.ignored, names)
+
+    def note_incomplete(self, event: IncompleteEvent, line: int) -> None:
+        if kind := event.get("kind"):
+            self.incomplete[kind] += 1
+            self.first_incomplete.setdefault(kind, f"Line {line}: {event.reason}")
 
 
 def _keep(kept: dict[str, None], names: Sequence[str]) -> None:

@@ -15,6 +15,7 @@ from stream_recs.ingest.files.columns import Columns
 from stream_recs.ingest.files.rows import LAST, LINE, TIME, WHOLE, Raw, Rows, Unreadable, pages, sort_time
 from stream_recs.ingest.files.text import Text, lines_of
 from stream_recs.ingest.files.values import readers
+from stream_recs.ingest.mappings.cases import Incomplete, IncompleteEvent
 from stream_recs.ingest.records import Json, RecordReader
 from stream_recs.settings import Settings
 
@@ -56,6 +57,8 @@ def _rows(lines: Iterable[str], columns: Columns, settings: Settings) -> Iterato
             except Doubt as doubt:
                 raise doubt.in_a_file(line) from None
             except ValueError as error:
+                if isinstance(error, Incomplete):
+                    columns.found.note_incomplete(error.event, line)
                 # A line is quoted once, since it may have half a million bad elements. The others quote themselves.
                 quote = msgspec.json.encode(record).decode() if quoted else text.strip()
                 yield LAST, line, Unreadable(str(error), quote[:MAX_TEXT]), size
@@ -65,8 +68,15 @@ def _rows(lines: Iterable[str], columns: Columns, settings: Settings) -> Iterato
             if reader.mapping and line <= SAMPLED_LINES:
                 columns.found.ignore(reader.ignored(record, lambda fields: plans[tuple(fields)].ignored))
             for event in events:
-                yield sort_time(event.get("ts"), event.get("kind")), line, event, size // len(events)
+                raw = _incomplete(event, line, columns) if isinstance(event, IncompleteEvent) else event
+                yield sort_time(event.get("ts"), event.get("kind")), line, raw, size // len(events)
     columns.refuse_absent(list(columns.found.names))
+
+
+def _incomplete(event: IncompleteEvent, line: int, columns: Columns) -> Unreadable:
+    """As a dict, it would lose its reason in the spool."""
+    columns.found.note_incomplete(event, line)
+    return Unreadable(event.reason, msgspec.json.encode(event).decode()[:MAX_TEXT])
 
 
 def _read_values(event: Json, read: dict[str, Callable[[str], Any]]) -> None:

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from stream_recs.errors import BadInput, explain
 from stream_recs.ingest.batch import Batch
+from stream_recs.ingest.files.columns import Found
 from stream_recs.ingest.files.rows import Rows
 
 MAX_KINDS = 1000  # that are told apart
@@ -77,10 +78,13 @@ class KindsSurvey:
             "STREAM_RECS_KIND_WEIGHTS, which `publish` and `evaluate` cannot read from the namespace"
         )
 
-    def refuse_rejected(self) -> None:
-        for name, failure in self._failures.items():
-            if name not in self._good and self._counts[name] >= REPEATED:
+    def refuse_rejected(self, found: Found) -> None:
+        """`found` tells of the events that a mapping could not finish, whose rows have no kind."""
+        counts = self._counts + found.incomplete
+        for name, failure in (self._failures | found.first_incomplete).items():
+            if name not in self._good and counts[name] >= REPEATED:
                 raise BadInput(
-                    f"none of its {self._counts[name]:,} rows of the kind {name[:40]!r} could be read. {failure}. "
-                    "See --columns, or skip the kind with kind_aliases"
+                    f"none of its {counts[name]:,} rows of the kind {name[:40]!r} could be read. {failure}. "
+                    f"See {'the mapping' if name in found.incomplete else '--columns'}, or skip the kind with "
+                    f"--kind-aliases '{json.dumps({name[:40]: None})}'"
                 )

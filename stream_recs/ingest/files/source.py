@@ -18,6 +18,7 @@ from stream_recs.ingest.files.rows import FILE, Rows
 from stream_recs.ingest.files.scratch import Scratch
 from stream_recs.ingest.files.spool import Spool
 from stream_recs.ingest.files.survey import Survey
+from stream_recs.ingest.records import MAPPING_ADVICE
 from stream_recs.ingest.spellings import PLACEHOLDERS
 from stream_recs.ingest.validators import INTERACTION_FIELDS
 from stream_recs.settings import Settings
@@ -107,7 +108,7 @@ class Source:
         return f"{self.name} line {line}"
 
     def notes(self) -> list[str]:
-        notes = self.survey.notes(self.settings)
+        notes = self.survey.notes(self.settings, self.read_as.get("ts", ""))
         for field, text in self._corrections.found.items():
             notes.append(f"{text!r} as the {field} is a placeholder, and is read as an empty cell")
         if skipped := self.columns.found.skipped:
@@ -127,12 +128,18 @@ class Source:
         self._digest = str(digest)
         for page in self.spool.between(max(len(self) - FOOTER_ROWS, 1), len(self)):
             self._corrections.find_totals(page)
+        if self._may_need_a_mapping:  # which matters more than the names of its kinds
+            self._refuse_if_no_row_is_good()
         self._kinds.refuse_unknown()
         self.survey.refuse_other_scale(self.settings)
         if not self.columns.time_format:
             self.survey.refuse_dates_as_numbers()
         self._refuse_if_no_row_is_good()
-        self._kinds.refuse_rejected()
+        self._kinds.refuse_rejected(self.columns.found)
+
+    @property
+    def _may_need_a_mapping(self) -> bool:
+        return bool(self.columns.found.names) and "item" not in self.read_as and not self.settings.mapping
 
     def _refuse_if_no_row_is_good(self) -> None:
         complaint = "the mapping skips all its messages" if self.columns.found.skipped else "it has no rows"
@@ -144,7 +151,7 @@ class Source:
             if not number:
                 _, reason, _, payload = batch.rejects[0]
                 complaint = f"no row could be read. Line {page.lines[0]}: {described(reason, payload)}"
-        raise BadInput(complaint)
+        raise BadInput(f"{complaint}. No line has an item: {MAPPING_ADVICE}" if self._may_need_a_mapping else complaint)
 
 
 def add_rows(batch: Batch, rows: Rows, sources: Sequence[Source]) -> None:

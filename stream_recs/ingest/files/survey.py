@@ -9,7 +9,9 @@ from time import time as now
 
 from stream_recs.errors import BadInput
 from stream_recs.ingest.events import MAX_ID_BYTES
+from stream_recs.ingest.fields.names import ORDERS_DATES
 from stream_recs.ingest.files.rows import FIRST, LAST, WHOLE, Rows, Unreadable
+from stream_recs.ingest.kind_names import plain
 from stream_recs.ingest.outsized import in_words, outsized_ids
 from stream_recs.settings import RATING_LIMIT, Settings
 
@@ -112,23 +114,26 @@ class Survey:
                 return [f"{count:,} of its {total:,} ratings are {mark}: if that means unrated, pass --unrated {mark}"]
         return []
 
+    def _orders_advice(self, time_column: str) -> list[str]:
+        dated = self._unrated if plain(time_column) in ORDERS_DATES else 0
+        count, sign = (self._unbought, "a quantity") if self._unbought else (dated, "an order's date")
+        advice = f"rows have {sign} but no kind, and count as clicks: for orders, pass --kind purchase"
+        return [f"{count:,} of its {self.rows:,} {advice}"] if count else []
+
     def refuse_dates_as_numbers(self) -> None:
         for spelling, (low, high) in DATES_AS_NUMBERS.items():
             if low <= self.earliest <= self.latest <= high:
                 raise BadInput(f"its times look less like epoch seconds than like {spelling}")
 
-    def notes(self, settings: Settings) -> list[str]:
+    def notes(self, settings: Settings, time_column: str) -> list[str]:
         """What the user should know, though it is no reason to stop."""
         notes = self._unrated_advice()
         if self._untimed:
             notes.append(f"{self._untimed:,} of its {self.rows:,} rows have no time, and count as happening now")
         if self._unrated and self.ratings:
             notes.append(f"{self._unrated:,} of its {self.rows:,} rows have no rating, and count as clicks")
-        if self._unbought and not self.ratings:
-            notes.append(
-                f"{self._unbought:,} of its {self.rows:,} rows have a quantity but no kind, and count as clicks: "
-                "for orders, pass --kind purchase"
-            )
+        if not self.ratings:
+            notes += self._orders_advice(time_column)
         for name, counts in self._ids.items():
             unnamed = {id_: n / self._counted for id_, n in counts.items() if id_.lower() in NOBODY and n > 2}
             shares = {id_: share for id_, share in unnamed.items() if share > MOSTLY}
