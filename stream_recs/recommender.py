@@ -11,7 +11,7 @@ from stream_recs.ingest.batch import Report
 from stream_recs.ingest.kind_names import KindNames
 from stream_recs.ingest.kinds import kinds_under
 from stream_recs.ingest.records import RecordReader
-from stream_recs.serving.lookups import Lookups, as_count, as_id
+from stream_recs.serving.lookups import Lookups, as_count, as_id, as_ids
 from stream_recs.serving.results import Entry, Interaction, Similarity, SimilarUser, Stats, read_reply
 from stream_recs.settings import Metric, Model, Settings, read_settings
 from stream_recs.store import reports
@@ -20,6 +20,7 @@ from stream_recs.store.connection import Store
 if TYPE_CHECKING:
     from stream_recs.engine.engine import Engine
     from stream_recs.serving.on_demand import Queries
+    from stream_recs.serving.predictions import Predictor
 
 Id = str | int
 DataFrame = Any  # none of their libraries need be installed
@@ -75,6 +76,12 @@ class Recommender:
         from stream_recs.serving.on_demand import Queries
 
         return Queries(self.store, lambda: self.engine.replica())
+
+    @cached_property
+    def _predictor(self) -> "Predictor":
+        from stream_recs.serving.predictions import Predictor
+
+        return Predictor(self.store)
 
     def learn(
         self,
@@ -135,6 +142,10 @@ class Recommender:
         if metric not in ("pearson", "euclidean", "cosine"):
             raise BadInput("users are compared by pearson, euclidean or cosine")
         return self._queries.similar_users(as_id(user), as_count(n), metric)
+
+    def predict(self, user: Id, items: Sequence[Id]) -> list[float]:
+        """The rating that the user would give each item, known or not. For one that they have rated, their own."""
+        return self._predictor.predict(as_id(user), as_ids(items))
 
     def trending(self, n: int = 10, **options: Any) -> list[Entry]:
         return read_reply(self.lookups.trending(n, options)).items

@@ -19,6 +19,7 @@ COMMANDS = {
     "recommend": "lookups",
     "similar": "lookups",
     "trending": "lookups",
+    "predict": "lookups",
     "status": "lookups",
     "evaluate": "evaluate",
     "dead-letters": "dead_letters",

@@ -1,4 +1,4 @@
-"""`recommend`, `similar`, `trending` and `status`."""
+"""`recommend`, `similar`, `trending`, `predict` and `status`."""
 
 from collections.abc import Callable
 from typing import Any, get_args
@@ -11,7 +11,7 @@ from stream_recs.errors import BadInput
 from stream_recs.ingest.files.source import printable
 from stream_recs.ingest.outsized import in_words, outsized_ids
 from stream_recs.serving.options import Options
-from stream_recs.serving.results import Entry, read_reply
+from stream_recs.serving.results import Entry, Predictions, read_reply
 from stream_recs.serving.text_options import Form, forms, from_text
 from stream_recs.settings import Metric, Model
 from stream_recs.store import heartbeats
@@ -99,6 +99,22 @@ def trending(n: int, as_json: bool, **flags: Any) -> None:
     settings, options = _split(flags)
     with connect(**settings) as recs:
         _show(recs.lookups.trending(n, options), as_json)
+
+
+@click.command()
+@click.argument("user")
+@click.argument("items", metavar="ITEM...", nargs=-1, required=True)
+@json_flag
+@setting_flags("redis_url", "namespace")
+def predict(user: str, items: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Print the rating that a user would give each item."""
+    with connect(**flags) as recs:
+        ratings = recs.predict(user, items)
+    if as_json:
+        click.echo(msgspec.json.encode(Predictions.of(items, ratings)))
+        return
+    for item, rating in zip(items, ratings, strict=True):
+        click.echo(f"{rating:5.2f}  {printable(item)}")
 
 
 @click.command()

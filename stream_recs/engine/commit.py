@@ -24,6 +24,7 @@ from stream_recs.store import (
     lists,
     offsets,
     raters,
+    rating_totals,
     users,
 )
 from stream_recs.store.dead_letters import DeadLetter, Reject
@@ -88,6 +89,7 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch) -> 
         item_users = item_totals["users"].take(rated_items, mode="clip") if len(item_totals) else rated_items
         co_ratings.append_to_log(transaction, rating_changes.terms)
         raters.write(transaction, rating_changes, list(pending.users.profiles), item_users)
+    _write_rating_totals(transaction, pending.items, rating_changes, len(registry.names))
     _write_items(transaction, pending.items, item_totals, len(registry.numbers))
     journal.append(transaction, entry)
 
@@ -132,6 +134,15 @@ def _write_dead_letters(
         kept = [reject for reject in rejects if not names_one(reject.payload)]
         transaction.head.rejected += len(rejects) - len(kept)
     dead_letters.add(transaction, kept)
+
+
+def _write_rating_totals(
+    transaction: Transaction, items: PendingItems, changes: sums.RatingChanges | None, item_count: int
+) -> None:
+    totals = changes.totals[items.exist(changes.totals[:, 0])] if changes else np.zeros((0, 3), np.int64)
+    deleted = [item.number for item in items.removed if item.name in items.deleted_at]
+    if len(totals) or deleted:
+        rating_totals.add(transaction, totals, deleted, item_count)
 
 
 def _write_items(transaction: Transaction, items: PendingItems, totals: Array, item_count: int) -> None:

@@ -24,6 +24,7 @@ TERM = np.dtype([("item", "<i4"), ("rating", "<i4"), ("offset", "<i2"), ("partne
 
 class RatingChanges(NamedTuple):
     terms: Array
+    totals: Array  # a row for each rating that enters or leaves its item's totals: the item, ±1 and ± the rating
     # These have an element for each rating that was given, changed or withdrawn.
     owners: Array
     interactions: Array
@@ -58,7 +59,9 @@ def changes(before: Array, before_starts: Array, after: Array, after_starts: Arr
     terms["offset"] = starts[pages] - np.arange(len(order))
     terms["partners"] = np.where(changed[order], sizes[pages], changed_in[pages])
     terms = terms.compress(((changed_in > 0) & (sizes > 1))[pages])
-    return RatingChanges(terms, owners[latest], rated.compress(latest), is_new[latest])
+    signs = is_new[changed] * 2 - 1
+    totals = np.column_stack([items[changed], signs, signs * ratings[changed]])
+    return RatingChanges(terms, totals, owners[latest], rated.compress(latest), is_new[latest])
 
 
 def sums_of_terms(terms: Array, chosen: Array) -> Array:

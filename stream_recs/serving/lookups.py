@@ -28,6 +28,12 @@ def as_id(value: object) -> str:
         raise BadInput(f"an id {explain(error)}") from None
 
 
+def as_ids(values: object) -> list[str]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise BadInput("items must be a list")
+    return list(map(as_id, values))
+
+
 def as_count(value: object) -> int:
     if not isinstance(value, int) or value < 0:
         raise BadInput("n must be a whole number from 0")
@@ -44,9 +50,7 @@ class Lookups:
         return self.store.lookup("recs_for_user", as_id(user), *_tail(n, options))
 
     def for_items(self, items: Sequence[object], n: int, options: Keywords) -> bytes:
-        if isinstance(items, str | bytes) or not isinstance(items, Iterable):
-            raise BadInput("items must be a list")
-        return self.store.lookup("recs_for_items", msgspec.json.encode(list(map(as_id, items))), *_tail(n, options))
+        return self.store.lookup("recs_for_items", msgspec.json.encode(as_ids(items)), *_tail(n, options))
 
     def similar(self, item: object, n: int, options: Keywords) -> bytes:
         return self.store.lookup("recs_similar", as_id(item), *_tail(n, options))

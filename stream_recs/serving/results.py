@@ -1,5 +1,8 @@
 """What the Python API returns."""
 
+from collections.abc import Iterable
+from typing import Self
+
 import msgspec
 
 
@@ -30,6 +33,21 @@ class SimilarUser(msgspec.Struct, frozen=True):
     user: str
     score: float
     support: int
+
+
+class Prediction(msgspec.Struct, frozen=True):
+    item: str
+    rating: float
+
+
+class Predictions(msgspec.Struct, frozen=True):
+    """A predicted rating for each item, in the order asked."""
+
+    items: list[Prediction]
+
+    @classmethod
+    def of(cls, items: Iterable[str], ratings: Iterable[float]) -> Self:
+        return cls(list(map(Prediction, items, ratings)))
 
 
 class Interaction(msgspec.Struct, frozen=True):

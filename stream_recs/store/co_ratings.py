@@ -6,21 +6,23 @@ many commits at once. An item's sums are its row plus what the log holds for it,
 
 import math
 import struct
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from stream_recs.models import co_ratings as sums
-from stream_recs.models.arrays import Array, ranges
+from stream_recs.models.arrays import Array, grown, ranges
 from stream_recs.models.co_ratings import KEY, XX, N, X
 from stream_recs.store.compression import compressed, expanded
 from stream_recs.store.connection import Store
-from stream_recs.store.head import read_head
+from stream_recs.store.head import Head, read_head
 from stream_recs.store.migrations import format_1
 from stream_recs.store.transaction import Transaction
 
 ROWS_PER_READ = 64
 RECORDS_PER_READ = 20
+FEW_ITEMS = 32  # NumPy finds so few in the log fastest by a pass for each, which it does only when told to sort
 
 # A row is this header, and then its table, compressed. The header holds a 0, the width of the table's integers in
 # bytes, and the number of hundredths that its ratings are counted in: 50 for half stars.
@@ -28,7 +30,7 @@ ROW_HEADER = struct.Struct("<xBI")
 
 
 class Log:
-    """Records of the log, indexed by item."""
+    """Records of the log, indexed by item for a compaction."""
 
     def __init__(self, records: Sequence[bytes]) -> None:
         self.terms = np.frombuffer(b"".join(records), sums.TERM)
@@ -41,10 +43,50 @@ class Log:
         places: Array = self.by_item[ranges(starts, np.searchsorted(self.items, items, "right") - starts)]
         return places
 
-    def sums_of(self, items: Array, skipping: int = 0) -> Array:
-        """What the log adds to these items' sums, without its first `skipping` terms."""
-        places = self.terms_of(items)
-        return sums.sums_of_terms(self.terms, places[places >= skipping])
+
+class LogCopy:
+    """A reader's copy of the log. One that is kept between reads fetches only the records that are new."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self._terms = np.zeros(0, sums.TERM)  # with room to spare
+        self._items = np.zeros(0, np.int32)  # of the terms, apart so that they are quick to search
+        self._clear()
+
+    def _clear(self) -> None:
+        self.head = Head()  # as of the last catching up
+        self._starts = [0]  # where each record's terms begin, and last where they all end
+        self._last_record = b""
+
+    def belongs_with(self, head: Head) -> bool:
+        return head.compactions == self.head.compactions and head.compacting < len(self._starts)
+
+    def catch_up(self, store: Store, head: Head) -> None:
+        held = len(self._starts) - 1
+        if held and head.compactions == self.head.compactions:
+            # The last record is read again, since Redis may have lost it in a failover and logged another.
+            records = read_log(store, head.logged_records, held - 1)
+            if records[:1] == [self._last_record]:
+                return self._extend(records[1:], head)
+        self._clear()
+        return self._extend(read_log(store, head.logged_records), head)
+
+    def _extend(self, records: Sequence[bytes], head: Head) -> None:
+        terms, start = np.frombuffer(b"".join(records), sums.TERM), self._starts[-1]
+        if (end := start + len(terms)) > len(self._terms):
+            self._terms, self._items = grown(self._terms, end * 3 // 2), grown(self._items, end * 3 // 2)
+        self._terms[start:end], self._items[start:end] = terms, terms["item"]
+        for record in records:
+            self._starts.append(self._starts[-1] + len(record) // sums.TERM.itemsize)
+            self._last_record = record
+        self.head = head
+
+    def sums_of(self, items: Array, head: Head) -> Array:
+        """What these items' rows lack, as of a head that the log belongs with."""
+        logged, wanted = self._items[: self._starts[-1]], items.astype(np.int32)
+        places = np.flatnonzero(np.isin(logged, wanted, kind="sort" if len(items) < FEW_ITEMS else None))
+        is_compacted = (places < self._starts[head.compacting]) & (self._items[places] < head.compacted_below)
+        return sums.sums_of_terms(self._terms, places[~is_compacted])
 
 
 def append_to_log(transaction: Transaction, terms: Array) -> None:
@@ -63,28 +105,27 @@ def trim_log(transaction: Transaction, records: int, terms: Array) -> None:
     transaction.head.logged_bytes -= terms.nbytes
 
 
-def read_log(store: Store, records: int) -> list[bytes]:
-    pages = (range(records)[first : first + RECORDS_PER_READ] for first in range(0, records, RECORDS_PER_READ))
+def read_log(store: Store, records: int, start: int = 0) -> list[bytes]:
+    pages = (range(records)[first : first + RECORDS_PER_READ] for first in range(start, records, RECORDS_PER_READ))
     return [record for page in pages for record in store.redis.lrange(store.keys.co_ratings_log, page[0], page[-1])]
 
 
-def read(store: Store, items: Array) -> Iterator[Array]:
+def read(store: Store, items: Array, log: LogCopy | None = None) -> Iterator[Array]:
     """The current sums of these distinct items, as one table for each few of them."""
-    keys, log, compactions = store.keys, Log([]), None
-    records: list[bytes] = []
+    keys, log, has_caught_up = store.keys, log or LogCopy(), False
     for first in range(0, len(items), ROWS_PER_READ):
         some = items[first : first + ROWS_PER_READ]
-        while True:
-            fields, rows = store.redis.pipeline().hgetall(keys.head).hmget(keys.co_ratings, some.tolist()).execute()
-            head = read_head(fields)
-            if head.compactions == compactions and head.compacting <= len(records):
-                break
-            # The log belongs with the rows only if no compaction has ended by the time that they are read again.
-            records, compactions = read_log(store, head.logged_records), head.compactions
-            log = Log(records)
-        compacted_terms = sum(map(len, records[: head.compacting])) // sums.TERM.itemsize
-        is_done = some < head.compacted_below
-        yield sums.add_up(unpack(some, rows), log.sums_of(some[is_done], compacted_terms), log.sums_of(some[~is_done]))
+        with log.lock:
+            while True:
+                fields, rows = store.redis.pipeline().hgetall(keys.head).hmget(keys.co_ratings, some.tolist()).execute()
+                head = read_head(fields)
+                # The log belongs with the rows only if no compaction has ended by the time that they are read again.
+                if log.belongs_with(head) and (has_caught_up or log.head.token == head.token):
+                    break
+                log.catch_up(store, head)
+                has_caught_up = True
+            logged = log.sums_of(some, head)
+        yield sums.add_up(unpack(some, rows), logged)
 
 
 def read_rows(store: Store, items: Array) -> list[bytes | None]:

@@ -47,4 +47,5 @@ class Keys:
         self.snapshot_lease = own + "snapshot:lease"
         self.co_ratings = own + "co-ratings"
         self.co_ratings_log = own + "co-ratings:log"
+        self.rating_totals = own + "rating-totals"
         self.raters = own + "raters:"

@@ -42,13 +42,13 @@ def remove(transaction: Transaction, items: Collection[int]) -> None:
         transaction.write("UNLINK", f"{transaction.keys.raters}{item}")
 
 
-def read(store: Store, items: Array) -> tuple[list[bytes], Array, Array]:
-    """The raters of each item end to end, their ratings, and how many each item has."""
+def read(store: Store, items: Array, latest: int = 0) -> tuple[list[bytes], Array, Array]:
+    """All raters of each item, or its `latest`, oldest first and end to end; their ratings; and how many each has."""
     replies = []
     for first in range(0, len(items), ITEMS_PER_READ):
         pipeline = store.redis.pipeline(transaction=False)
         for item in items[first : first + ITEMS_PER_READ].tolist():
-            pipeline.execute_command("ZRANGE", f"{store.keys.raters}{item}", 0, -1, "WITHSCORES")
+            pipeline.execute_command("ZRANGE", f"{store.keys.raters}{item}", -latest, -1, "WITHSCORES")
         replies += pipeline.execute()
     flat = [value for reply in replies for value in reply]
     scores = np.array(list(map(float, flat[1::2]))).astype(np.int64)

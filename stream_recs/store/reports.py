@@ -15,6 +15,12 @@ def totals(store: Store) -> tuple[int, int, int, int]:
         return head.events, head.rejected, store.redis.hlen(store.keys.profiles), store.redis.zcard(store.keys.popular)
 
 
+def clock(store: Store) -> float:
+    """The stream's time, as lookups know it."""
+    with store.explained():
+        return float(store.redis.hget(store.keys.now, "clock") or 0)
+
+
 def most_popular(store: Store, start: int, count: int) -> list[tuple[bytes, float]]:
     """A page of items' codes with their numbers of distinct users, highest first."""
     with store.explained():

@@ -22,6 +22,7 @@ from stream_recs.web.guard import Guard, api_key_required, bearer
 from stream_recs.web.lists import Lists
 from stream_recs.web.openapi import returns
 from stream_recs.web.pages import add_pages
+from stream_recs.web.predictions import prediction_routes
 from stream_recs.web.replies import Problem, failure, json_reply, problem
 from stream_recs.web.to_engine import ToEngine
 from stream_recs.web.to_kafka import ToKafka
@@ -46,6 +47,7 @@ async def open_app(recs: Recommender) -> AsyncIterator[ASGIApp]:
             event_routes(destination, traffic), tags=["events"], dependencies=operators, responses=errors
         )
         api.include_router(lists.api_routes(), tags=["lists"], dependencies=readers, responses=returns(Reply) | errors)
+        api.include_router(prediction_routes(recs), tags=["ratings"], dependencies=readers, responses=errors)
         api.include_router(_figure_routes(recs, registry), tags=["figures"], dependencies=readers, responses=errors)
         api.include_router(admin_routes(recs), tags=["admin"], dependencies=operators, responses=errors)
         yield traffic.timing(Guard(lists.in_front_of(api), recs.settings))

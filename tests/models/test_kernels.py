@@ -91,12 +91,13 @@ def test_compaction_gives_what_a_reader_adds_up(seed, cap):
     dice, items = np.random.default_rng(seed), np.arange(150)
     exists, nothing = dice.random(150) < 0.9, (np.zeros(0, INTERACTION), np.zeros(81, np.int64))
     first, second = random_profiles(dice, 80, 150), random_profiles(dice, 80, 150)
-    old = co_ratings.add_up(stored.Log([co_ratings.changes(*nothing, *first).terms.tobytes()]).sums_of(items))
+    terms = co_ratings.changes(*nothing, *first).terms
+    old = co_ratings.add_up(co_ratings.sums_of_terms(terms, np.arange(len(terms))))
     log = stored.Log([co_ratings.changes(*first, *second).terms.tobytes()])
 
     result = compacted(items, old, log.terms, log.terms_of(items), exists, cap)
     rows = stored.pack(result.table, result.starts, unit=1)
-    table = co_ratings.add_up(old, log.sums_of(items))
+    table = co_ratings.add_up(old, co_ratings.sums_of_terms(log.terms, log.terms_of(items)))
     for item in items:
         own = table[:, (table[0] >> 32 == item) & exists[table[0] & co_ratings.OTHER]]
         best_supported = sorted(own.T.tolist(), key=lambda pair: (pair[1], pair[0]))[-cap:]
