@@ -10,7 +10,7 @@ import msgspec
 from stream_recs.cli.file_options import Tally, file_flags, open_sources, progress_bar
 from stream_recs.cli.options import setting_flags
 from stream_recs.errors import BadInput
-from stream_recs.evaluate.findings import Findings, findings_of
+from stream_recs.evaluate.findings import Findings, Ratings, findings_of
 from stream_recs.evaluate.measures import Estimate
 from stream_recs.evaluate.protocol import LIST_LENGTH, MIN_REQUESTS, plan_requests
 from stream_recs.evaluate.replay import replay
@@ -36,6 +36,9 @@ from stream_recs.settings import read_settings
     type=click.FloatRange(0, 1, max_open=True),
     help="The share of the log that is learned before any is judged.",
 )
+@click.option(
+    "--repeats", is_flag=True, help="Let lists hold items that the user has had, and count those as right too."
+)
 @file_flags
 @setting_flags("shrink")
 def evaluate(
@@ -44,6 +47,7 @@ def evaluate(
     report: Path | None,
     requests: int,
     history: float,
+    repeats: bool,
     columns: Columns,
     **flags: Any,
 ) -> None:
@@ -56,7 +60,7 @@ def evaluate(
     settings, tally = read_settings(**flags), Tally()
     with open_sources(paths, settings, columns) as sources:
         with progress_bar("Choosing moments", None):
-            plan = plan_requests(sources, settings, history, requests)
+            plan = plan_requests(sources, settings, history, requests, repeats)
         with progress_bar("Replaying", len(plan.requests)) as advance_to:
             answers = replay(sources, settings, plan, tally.add, advance_to)
         findings = findings_of([Path(source.name).name for source in sources], plan, answers)
@@ -99,5 +103,22 @@ def _as_text(findings: Findings) -> str:
             "",
             *findings.verdicts.values(),
             f"Intervals are 95%. Coverage is the share of the items that {findings.coverage_lists:,} lists showed.",
+            *_on_repeats(findings),
+            *(_on_ratings(findings.ratings) if findings.ratings else ()),
         ]
     )
+
+
+def _on_repeats(findings: Findings) -> list[str]:
+    share = f"{findings.repeated_share:.0%} of what users took up, they had had before"
+    if findings.repeats:
+        return [f"{share}, and that counts too."]
+    return [f"{share}. That earns nothing here: --repeats counts it."] if findings.leaves_out_many_repeats else []
+
+
+def _on_ratings(ratings: Ratings) -> list[str]:
+    rows = [
+        f"{name:16}{rmse.value:.4f} +/- {rmse.error:.4f}{ratings.judged:10,}"
+        for name, rmse in (("predict", ratings.rmse), ("item-mean", ratings.item_mean_rmse))
+    ]
+    return ["", f"{'predictor':16}{'RMSE':17}{'ratings':>10}", *rows, "", ratings.verdict]

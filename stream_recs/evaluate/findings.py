@@ -4,12 +4,18 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from stream_recs.evaluate.measures import Estimate, coverage, mean, ndcg
-from stream_recs.evaluate.protocol import Plan, Request
+from stream_recs.evaluate.baselines import OWN_HISTORY
+from stream_recs.evaluate.measures import Estimate, coverage, mean, ndcg, rmse, rmse_gap
+from stream_recs.evaluate.protocol import Plan, Rating, Request
 from stream_recs.evaluate.replay import DAILY, Answers
 
 MAX_PERIODS, PERIOD_REQUESTS = 10, 50
-BASELINES = {"trending": "showing everyone what is trending", DAILY: "the same list refreshed only daily"}
+BASELINES = {
+    "trending": "showing everyone what is trending",
+    DAILY: "the same list refreshed only daily",
+    OWN_HISTORY: "showing each user what they have liked most often",
+}
+MANY_REPEATS = 0.1  # of the likes; from there on, the findings point to the task with repeats
 
 
 class Period(msgspec.Struct):
@@ -32,6 +38,14 @@ class Weights(msgspec.Struct):
     signals: dict[str, list[float]]
 
 
+class Ratings(msgspec.Struct):
+    judged: int
+    rmse: Estimate
+    item_mean_rmse: Estimate
+    ahead_of_item_mean: Estimate  # in RMSE, rating by rating
+    verdict: str
+
+
 class Findings(msgspec.Struct):
     files: list[str]
     events: int
@@ -45,6 +59,13 @@ class Findings(msgspec.Struct):
     models: dict[str, Quality]  # best first
     verdicts: dict[str, str]  # on the blend, against each baseline
     weights: dict[str, Weights]  # by audience
+    repeats: bool  # whether items that the user had had were right answers too
+    repeated_share: float  # of the likes in the judged part of the log
+    ratings: Ratings | None  # unless the log has too few
+
+    @property
+    def leaves_out_many_repeats(self) -> bool:
+        return not self.repeats and self.repeated_share >= MANY_REPEATS
 
 
 def findings_of(files: list[str], plan: Plan, answers: Answers) -> Findings:
@@ -64,9 +85,20 @@ def findings_of(files: list[str], plan: Plan, answers: Answers) -> Findings:
         )
 
     models = dict(sorted(((model, quality(model)) for model in lists), key=lambda pair: -pair[1].ndcg.value))
-    verdicts = {baseline: _verdict(models["blend"], models[baseline], name) for baseline, name in BASELINES.items()}
+    verdicts = {key: _verdict(models["blend"], models[key], name) for key, name in BASELINES.items() if key in models}
     log = plan.events, plan.users, plan.items, plan.first, plan.last, plan.judged_from
-    return Findings(files, *log, len(requests), len(common), models, verdicts, _weights(answers))
+    return Findings(
+        files,
+        *log,
+        requests=len(requests),
+        coverage_lists=len(common),
+        models=models,
+        verdicts=verdicts,
+        weights=_weights(answers),
+        repeats=plan.repeats,
+        repeated_share=plan.repeated_likes / plan.likes,
+        ratings=_ratings(plan.ratings, answers.ratings) if plan.ratings else None,
+    )
 
 
 def _mean(requests: Sequence[Request], scores: Mapping[int, float]) -> Estimate:
@@ -87,6 +119,16 @@ def _verdict(blend: Quality, baseline: Quality, name: str) -> str:
     if not baseline.ndcg.value:
         return f"The default list scores {blend.ndcg.value:.3f}, and {name} scores nothing."
     return f"The default list scores {blend.ndcg.value / baseline.ndcg.value:.2f} times as much as {name}."
+
+
+def _ratings(asked: Sequence[Rating], predicted: Sequence[float]) -> Ratings:
+    errors = [(rating.user, prediction - rating.given) for rating, prediction in zip(asked, predicted, strict=True)]
+    baseline_errors = [(rating.user, rating.item_mean - rating.given) for rating in asked]
+    own, baseline, gap = rmse(errors), rmse(baseline_errors), rmse_gap(errors, baseline_errors)
+    verdict = "This log cannot tell predicted ratings from each item's mean."
+    if gap.is_clear():
+        verdict = f"Predicted ratings have an RMSE of {own.value:.3f}, and each item's mean has {baseline.value:.3f}."
+    return Ratings(len(asked), own, baseline, gap, verdict)
 
 
 def _weights(answers: Answers) -> dict[str, Weights]:

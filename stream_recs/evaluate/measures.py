@@ -45,6 +45,20 @@ def mean(scores: Sequence[tuple[str, float]]) -> Estimate:
     return Estimate(average, Z_95 * math.sqrt(variance) / len(scores))
 
 
+def rmse(errors: Sequence[tuple[str, float]]) -> Estimate:
+    """Of (user, error) pairs. Its interval is the mean square's, times the slope of the square root."""
+    square = mean([(user, error**2) for user, error in errors])
+    root = math.sqrt(square.value)
+    return Estimate(root, square.error / (2 * root or 1))
+
+
+def rmse_gap(errors: Sequence[tuple[str, float]], others: Sequence[tuple[str, float]]) -> Estimate:
+    """How much higher the RMSE of `others` is, on the same ratings, since √b - √a = (b - a) / (√b + √a)."""
+    gap = mean([(user, other**2 - error**2) for (user, error), (_, other) in zip(errors, others, strict=True)])
+    roots = rmse(errors).value + rmse(others).value or 1
+    return Estimate(gap.value / roots, gap.error / roots)
+
+
 def coverage(lists: Iterable[tuple[str, Sequence[str]]], catalogue: int) -> Estimate:
     """The share of the catalogue in these (user, list) pairs, with the jackknife's error over leaving out a user."""
     shown = defaultdict[str, set[str]](set)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from stream_recs.evaluate import plots
+from stream_recs.evaluate.baselines import OWN_HISTORY
 from stream_recs.evaluate.findings import Findings, Weights
 from stream_recs.evaluate.plots import Scale
 from stream_recs.evaluate.replay import DAILY
@@ -14,6 +15,7 @@ from stream_recs.models.signals import families
 ABOUT = {
     "blend": "The default, which tunes itself",
     DAILY: "The blend, made each midnight",
+    OWN_HISTORY: "What the user has liked most often",
     "co-occurrence": "Items that go with the user's latest",
     "lfm": "Latent factors",
     "trending": "Popular now",
@@ -23,7 +25,7 @@ ABOUT = {
     "item-pearson": "Own ratings of similar items",
     "item-euclidean": "Own ratings of similar items",
 }
-PLOTTED = ("popular", "lfm", "co-occurrence", "trending", DAILY, "blend")  # the last is drawn on top
+PLOTTED = ("popular", "lfm", "co-occurrence", "trending", OWN_HISTORY, DAILY, "blend")  # the last is drawn on top
 LEFT, RIGHT, TOP, BOTTOM = 48, 800, 14, 300
 SPARK_WIDTH, SPARK_HEIGHT = 90, 34
 SMALLEST_SPARK = 0.4  # each plot reaches up to this weight, so that a wobble about 0 looks like one
@@ -65,7 +67,7 @@ def page(findings: Findings) -> str:
 
 
 def _quality_plot(findings: Findings) -> dict[str, object]:
-    periods = {model: findings.models[model].over_time for model in PLOTTED}
+    periods = {model: findings.models[model].over_time for model in PLOTTED if model in findings.models}
     first, last = periods["blend"][0].ts, periods["blend"][-1].ts
     levels = plots.ticks(max(period.ndcg.value + period.ndcg.error for own in periods.values() for period in own))
     x, y = Scale(first, last, LEFT, RIGHT), Scale(0, levels[-1], BOTTOM, TOP)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
-from stream_recs.evaluate.protocol import LIST_LENGTH, Plan, Request
+from stream_recs.evaluate.baselines import OWN_HISTORY, own_history
+from stream_recs.evaluate.protocol import LIST_LENGTH, Plan, Rating, Request
 from stream_recs.ingest.batch import Batch, Report
 from stream_recs.ingest.files import Log, Source
 from stream_recs.recommender import Recommender
@@ -23,6 +24,7 @@ WEIGHT_READINGS = 60
 @dataclass
 class Answers:
     lists: dict[str, dict[int, list[str]]] = field(default_factory=lambda: defaultdict(dict))  # [model][request]
+    ratings: list[float] = field(default_factory=list)  # a prediction for each of the plan's
     weights: list[tuple[float, dict[str, Any]]] = field(default_factory=list)  # a time, and `blend()` as of then
 
 
@@ -56,6 +58,9 @@ def replay(
     for number, request in enumerate(plan.requests):
         asked[request.ts].append(number)
         listed[request.listed_at].append(number)
+    rated = defaultdict[float, list[Rating]](list)
+    for rating in plan.ratings:
+        rated[rating.ts].append(rating)
     step = (plan.last - plan.first) / WEIGHT_READINGS
     readings = {plan.first + step * k for k in range(1, WEIGHT_READINGS)} | {math.inf}
     rating_every = max(1, min(round(1 / RATING_SHARE), len(plan.requests) // MIN_RATING_REQUESTS))
@@ -63,22 +68,33 @@ def replay(
     answers = Answers()
     with Recommender.throwaway(settings.model_copy(update={"model": "blend", "similarity": "blend"})) as recs:
         feed = Feed(recs, sources, on_commit)
-        for moment in sorted({*asked, *listed, *readings}):
+        for moment in sorted({*asked, *listed, *rated, *readings}):
             feed.learn_before(moment)
             if moment in readings:
                 answers.weights.append((min(moment, plan.last), recs.blend()))
+            for rating in rated.get(moment, ()):
+                answers.ratings += recs.predict(rating.user, [rating.item])
             for number in listed.get(moment, ()):
-                answers.lists[DAILY][number] = _daily_list(recs, plan.requests[number])
+                answers.lists[DAILY][number] = _daily_list(recs, plan.requests[number], plan.repeats)
             for number in asked.get(moment, ()):
+                request = plan.requests[number]
                 for model in MODELS:
                     if model not in RATING_MODELS or (plan.has_ratings and number % rating_every == 0):
-                        entries = recs.recommend(plan.requests[number].user, LIST_LENGTH, model)
+                        entries = recs.recommend(request.user, LIST_LENGTH, model, repeats=plan.repeats)
                         answers.lists[model][number] = [entry.item for entry in entries]
+                if plan.repeats:
+                    answers.lists[OWN_HISTORY][number] = _own_list(request, plan, answers.lists["trending"][number])
                 on_request(number + 1)
     return answers
 
 
-def _daily_list(recs: Recommender, request: Request) -> list[str]:
+def _daily_list(recs: Recommender, request: Request, repeats: bool) -> list[str]:
     """What a front-end would show of the list made now: it can still drop what the user sees in the meantime."""
-    entries = recs.recommend(request.user, min(LIST_LENGTH + len(request.seen_since), MAX_RESULTS))
+    entries = recs.recommend(request.user, min(LIST_LENGTH + len(request.seen_since), MAX_RESULTS), repeats=repeats)
     return [entry.item for entry in entries if entry.item not in request.seen_since][:LIST_LENGTH]
+
+
+def _own_list(request: Request, plan: Plan, trending: list[str]) -> list[str]:
+    """The user's own items, filled up from trending."""
+    own = own_history(request.likes, request.ts, plan.last - plan.first)
+    return list(dict.fromkeys(own + trending))[:LIST_LENGTH]

@@ -16,13 +16,27 @@ Id = Annotated[events.Id, WithJsonSchema({"type": "string", "minLength": 1, "max
 Tags = Annotated[list[Id], Field(max_length=MAX_TAGS)]
 
 
-class Options(BaseModel):
+class Fields(BaseModel):
+    """What a caller gives by name. An unknown name is an error."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)  # a command with no options never builds it
+
+    @classmethod
+    def check(cls, values: Mapping[str, Any], strict: bool | None = None) -> Self:
+        """Validate the values, or raise `BadInput`. With `strict=False`, text such as "true" is converted too."""
+        try:
+            return cls.model_validate(values, strict=strict)
+        except ValidationError as error:
+            if unknown := [name for name in values if name not in cls.model_fields]:
+                raise BadInput(f"unknown option {unknown[0][:40]!r}; there are {', '.join(cls.model_fields)}") from None
+            raise BadInput(explain(error)) from None
+
+
+class Options(Fields):
     """Each field has a rule of the same name in the Lua library.
 
     Only the fields that the caller set are sent to Redis, so a default here documents the one in Lua.
     """
-
-    model_config = ConfigDict(extra="forbid", defer_build=True)  # a command with no options never builds it
 
     offset: int = Field(0, ge=0, description=f"How many items to skip. With `n`, at most {MAX_RESULTS}.")
     exclude: list[Id] = Field(default_factory=list, max_length=MAX_EXCLUDED, description="Items to leave out.")
@@ -39,16 +53,6 @@ class Options(BaseModel):
         """The values of the fields that the caller set. This is several times as fast as `model_dump`."""
         names = self.model_fields_set if among is None else self.model_fields_set & among
         return {name: getattr(self, name) for name in names}
-
-    @classmethod
-    def check(cls, values: Mapping[str, Any], strict: bool | None = None) -> Self:
-        """Validate the values, or raise `BadInput`. With `strict=False`, text such as "true" is converted too."""
-        try:
-            return cls.model_validate(values, strict=strict)
-        except ValidationError as error:
-            if unknown := [name for name in values if name not in cls.model_fields]:
-                raise BadInput(f"unknown option {unknown[0][:40]!r}; there are {', '.join(cls.model_fields)}") from None
-            raise BadInput(explain(error)) from None
 
 
 def check_keywords(keywords: Mapping[str, Any]) -> dict[str, Any]:

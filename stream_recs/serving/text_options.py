@@ -10,9 +10,9 @@ from pydantic import BaseModel
 from pydantic_core import from_json
 
 from stream_recs.errors import BadInput
-from stream_recs.serving.options import Options
+from stream_recs.serving.options import Fields
 
-SomeOptions = TypeVar("SomeOptions", bound=Options)
+SomeFields = TypeVar("SomeFields", bound=Fields)
 
 
 class Form(Enum):
@@ -22,7 +22,7 @@ class Form(Enum):
 
 
 @cache
-def forms(model: type[Options]) -> dict[str, Form]:
+def forms(model: type[Fields]) -> dict[str, Form]:
     return {name: _form(field.annotation) for name, field in model.model_fields.items()}
 
 
@@ -35,9 +35,10 @@ def _form(annotation: Any) -> Form:
     return Form.JSON if isinstance(origin, type) and issubclass(origin, dict | BaseModel) else Form.SINGLE
 
 
-def from_text(model: type[SomeOptions], pairs: Iterable[tuple[str, str]]) -> SomeOptions:
+def from_text(model: type[SomeFields], pairs: Iterable[tuple[str, str]]) -> SomeFields:
     """Validate names and their texts, or raise `BadInput`.
 
+    >>> from stream_recs import Options
     >>> from_text(Options, [("tags", "tea"), ("repeats", "true"), ("tags", "7")]).tags
     ['tea', '7']
     """

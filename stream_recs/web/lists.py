@@ -87,13 +87,13 @@ class _Get:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            response = await self.lists.answer(from_text(self.model, _parameters(scope)))
+            response = await self.lists.answer(from_text(self.model, parameters(scope)))
         except StreamRecsError as error:
             response = failure(error)
         await response(scope, receive, send)
 
 
-def _parameters(scope: Scope) -> list[tuple[str, str]]:
+def parameters(scope: Scope) -> list[tuple[str, str]]:
     """Those of the path and of the query. Bytes that are not UTF-8 are refused: replacing them would change an id.
 
     `parse_qsl` would do, but makes a whole request about 4% slower.
@@ -101,15 +101,15 @@ def _parameters(scope: Scope) -> list[tuple[str, str]]:
     try:
         if scope["path_params"]:
             unquote(scope["raw_path"].decode(), errors="strict")
-        parameters = [*scope["path_params"].items()]
+        pairs = [*scope["path_params"].items()]
         for pair in filter(None, scope["query_string"].decode().replace("+", " ").split("&")):
             name, _, text = pair.partition("=")
             if "%" in pair:
                 name, text = unquote(name, errors="strict"), unquote(text, errors="strict")
-            parameters.append((name, text))
+            pairs.append((name, text))
     except UnicodeDecodeError:
         raise BadInput("the URL must be UTF-8, percent-encoded") from None
-    return parameters
+    return pairs
 
 
 def _get_signature(model: type[ListRequest], in_path: str | None) -> Any:

@@ -2,21 +2,21 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
-from pydantic import BaseModel, ConfigDict, Field
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
 
 from stream_recs.recommender import Recommender
-from stream_recs.serving.options import Id
+from stream_recs.serving.options import Fields, Id
 from stream_recs.serving.results import Predictions
+from stream_recs.serving.text_options import from_text
+from stream_recs.web.lists import parameters
 from stream_recs.web.openapi import returns
 from stream_recs.web.replies import json_reply
 
 MAX_ITEMS = 500
 
 
-class PredictionRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class PredictionRequest(Fields):
     user: Id = Field(description="Whose ratings to predict.")
     items: list[Id] = Field(max_length=MAX_ITEMS, description="The items, known or not.")
 
@@ -30,7 +30,8 @@ def prediction_routes(recs: Recommender) -> APIRouter:
         return json_reply(Predictions.of(asked.items, recs.predict(asked.user, asked.items)))
 
     @router.get("/v1/predictions", description=predictions.__doc__)
-    def get_predictions(asked: Annotated[PredictionRequest, Query()]) -> Response:
-        return predictions(asked)
+    def get_predictions(request: Request, _documented: Annotated[PredictionRequest, Query()]) -> Response:
+        """FastAPI would take the last of two users, and replace bytes that are not UTF-8."""
+        return predictions(from_text(PredictionRequest, parameters(request.scope)))
 
     return router

@@ -16,7 +16,7 @@ EVERY_KIND = [
 ]
 WRITTEN = [
     *("read:now", "read:codes", "read:cards", "read:boosts", "read:popular", "read:shelf", "read:tag:red"),
-    *("receipts", "owed", "dead-letters", "journal", "co-ratings:log", "raters:0"),
+    *("receipts", "owed", "dead-letters", "journal", "co-ratings:log", "raters:0", "rating-totals"),
     *("profiles", "visitors", "accounts", "guests:u", "forgotten"),
 ]
 

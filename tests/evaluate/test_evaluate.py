@@ -57,6 +57,8 @@ def test_it_finds_what_personalising_and_freshness_are_worth(judged):
         assert "times as much" in found["verdicts"][rival]
     assert models["blend"]["hit_rate"]["value"] > 0.6
     assert models["blend"]["coverage"]["value"] > models["popular"]["coverage"]["value"]
+    assert found["ratings"]["judged"] == 120
+    assert found["ratings"]["rmse"]["value"] == pytest.approx(0.55, abs=0.1)  # 4 or 5, by chance
     assert any(len(set(series)) > 1 for series in found["weights"]["new, visiting"]["signals"].values())
 
 
@@ -106,7 +108,7 @@ def test_right_answers_are_liked_and_new(tmp_path):
     with Source(write_log(tmp_path / "log.csv", rows), Settings()) as source:
         plan = plan_requests([source], source.settings, 0.5, 1000)
         sample = plan_requests([source], source.settings, 0.5, 100).requests
-    assert plan.requests[-1] == ("ann", at, {"good", "seen"}, T + 30 * DAY, {"today"})
+    assert plan.requests[-1] == ("ann", at, {"good", "seen"}, T + 30 * DAY, {"today"}, [])
     assert plan.requests[0].ts == plan.requests[0].listed_at == plan.judged_from > T + 900 * 99
     assert len(sample) == 100
     assert 35 < sum(request.ts < plan.requests[200].ts for request in sample) < 65
