@@ -15,12 +15,12 @@ from stream_recs.models import predicted_ratings
 from stream_recs.store import co_ratings
 from stream_recs.store.head import current_head
 
-from .scenes import chart, click, contents, forget, listing, merge, rate
+from .scenes import chart, click, contents, crowd, forget, listing, merge, rate
 from .test_format import saved_in
 
 FILMS = [f"{genre}-{k}" for genre in ("horror", "romance") for k in range(8)]
 END = 100_000
-LAST = click("latest", "anything", END)  # so that namespaces with different events have the same clock
+LAST = crowd("anything", 100, END)  # so that namespaces with different events have the same clock
 
 
 def two_tastes(users=120):
@@ -101,7 +101,7 @@ def test_the_scale_only_stretches_predictions_and_holds_them_all(open_recs):
 @pytest.mark.parametrize("together", [True, False], ids=["in one batch", "one at a time"])
 def test_what_is_taken_back_leaves_no_trace(open_recs, together):
     events, plain, changed = two_tastes(40), open_recs(), open_recs()
-    plain.learn([*events, LAST])
+    plain.learn([*events, *LAST])
     as_guest = [event | {"user": "guest"} if event["user"] == "u1" else event for event in events]
     rated = {event["item"] for event in events if event["user"] == "u0"}
     unrated = min({*FILMS} - rated)
@@ -112,7 +112,7 @@ def test_what_is_taken_back_leaves_no_trace(open_recs, together):
             *(rate(user, "withdrawn", 0, 5000) for user in ("u0", "u2", "u4")),
             *as_guest[10:],
             rate("u0", unrated, 0, 5000),
-            LAST,
+            *LAST,
         ]
     )
     assert predictions(changed) != predictions(plain)
@@ -183,7 +183,7 @@ def test_a_reader_that_keeps_the_log_agrees_with_a_new_one(redis_url, namespace)
 def test_totals_that_were_never_stored_are_counted_from_the_raters(open_recs):
     old, new = open_recs(), open_recs()
     for recs in (old, new):
-        recs.learn([*two_tastes(40), LAST])
+        recs.learn([*two_tastes(40), *LAST])
     old.store.redis.delete(old.store.keys.rating_totals)
     assert predictions(old) == predictions(new)
     for recs in (old, new):
@@ -202,7 +202,7 @@ def test_a_namespace_of_format_1_predicts_at_once(redis_url, namespace):
         assert len(set(before)) > 3
         assert recs.predict(saved["users"][1], ["unknown"]) != before[:1]
         assert current_head(recs.store).format == 1
-        recs.learn([rate("newcomer", "new", 1)])
+        recs.learn([rate("newcomer", "new", 3)])
         assert recs.predict("stranger", ["unknown", *saved["items"]]) == pytest.approx(before, abs=0.15)
 
 

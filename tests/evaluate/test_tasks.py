@@ -17,10 +17,10 @@ from .test_evaluate import T, evaluate, tribes, write_log
 
 
 def regulars():
-    """Each week, 30 customers buy their own two staples and something that is new to all."""
+    """Each week, 30 customers each buy the same two staples as before, and something that is new to all."""
     for week in range(10):
         for user in range(30):
-            for item in (f"staple {user}a", f"staple {user}b", f"new {week} {user}"):
+            for item in (f"staple {user % 3}a", f"staple {user % 3}b", f"new {week} {user}"):
                 yield f"u{user}", item, "purchase", "", T + 7 * DAY * week + user
 
 
@@ -29,7 +29,7 @@ def test_with_repeats_the_users_own_items_are_asked_for_and_count(tmp_path):
     found = json.loads(evaluate(log, "--repeats", "--requests", 100, "--json", "--report", report).stdout)
     assert (found["repeats"], found["repeated_share"], found["ratings"]) == (True, pytest.approx(2 / 3), None)
     assert found["models"][OWN_HISTORY]["ndcg"]["value"] == pytest.approx(measures.ndcg("ab", {*"abc"}))
-    assert min(found["models"][model]["hit_rate"]["value"] for model in ("blend", DAILY)) > 0.5
+    assert min(found["models"][model]["hit_rate"]["value"] for model in ("blend", "popular", DAILY)) > 0.5
     assert "liked most often" in found["verdicts"][OWN_HISTORY]
     assert report.read_text().count(f'data-model="{OWN_HISTORY}">') == 3  # a card, a row and a curve
     assert "RMSE" not in report.read_text()
