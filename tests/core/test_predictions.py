@@ -139,10 +139,11 @@ def test_predicting_writes_nothing_and_each_item_is_predicted_alone(recs):
     assert contents(recs) == before
 
 
-def test_a_full_profile_costs_no_more_reads_than_its_latest_ratings(recs):
-    recs.learn(rate("critic", k, 1 if k < 4700 else 4, k) for k in range(5000))
-    with patch.object(recs.store, "fields", wraps=recs.store.fields) as fields:
-        oldest, unknown = recs.predict("critic", [0, "unknown"])
+def test_a_full_profile_costs_no_more_reads_than_its_latest_ratings(redis_url, namespace):
+    with Recommender(redis_url, namespace=namespace) as recs:
+        recs.learn(rate("critic", k, 1 if k < 4700 else 4, k) for k in range(5000))
+        with patch.object(recs.store, "fields", wraps=recs.store.fields) as fields:
+            oldest, unknown = recs.predict("critic", [0, "unknown"])
     assert (oldest, unknown) == pytest.approx((1, 4), abs=0.4)
     assert max(len(call.args[1]) for call in fields.call_args_list) <= predicted_ratings.USER_RATINGS + 2
 
