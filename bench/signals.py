@@ -89,9 +89,7 @@ def with_negatives(settings: Settings, ratio: float, popular_share: float) -> Re
 def by_blend(replica: Replica, profile: Array) -> Array:
     if not len(profile):
         return _trending(replica)
-    picks, lengths, _ = replica.models.blend_lists(
-        replica.sequence_of(profile), np.array([0, len(profile)]), np.zeros(1, bool)
-    )
+    picks, lengths, _ = replica.blend_picks(profile, np.array([0, len(profile)]), np.zeros(1, bool))
     visiting, returning = np.split(picks["item"], lengths[0, :1])
     return visiting if replica.registry.clock.now - profile["ts"][-1] < VISIT_GAP else returning
 

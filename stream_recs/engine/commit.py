@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_recs.engine import repeat_samples
 from stream_recs.engine.clock import TICK
 from stream_recs.engine.event_ids import find_repeats
 from stream_recs.engine.items import PendingItems
@@ -62,9 +63,9 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch) -> 
         letters = dead_letters.that_name(store, {*leaving, *stored.links})
 
     # Compute, with no I/O.
-    pending = PendingCommit(replica, stored)
+    pending = PendingCommit(replica, stored, transaction.head.events)
     pending.apply(interactions, instructions)
-    pending.advance_clock(transaction.head.events)
+    pending.advance_clock()
     pending.expire()
     before, after = pending.users.before_and_after()
     user_changes = pending.users.changes(before, after, pending.guests.links, pending.clock.age, retention * TICK)
@@ -114,6 +115,8 @@ def _journal_entry(
         names=items.new_names,
         items=item_totals.tobytes(),
         training=[(sequences.tobytes(), examples.tobytes()) for sequences, examples in pending.training],
+        repeat_samples=repeat_samples.joined(pending.repeat_samples),
+        returns=b"".join(map(np.ndarray.tobytes, pending.returns)),
         withdrawals=b"".join(map(np.ndarray.tobytes, pending.withdrawals)),
         metadata={number: new for number, (_, new) in items.catalogued.items()},
         event_ids=np.array(event_ids, np.int64).tobytes(),

@@ -6,8 +6,9 @@ import numpy as np
 
 from stream_recs.ingest.kinds import Kind
 from stream_recs.models.arrays import Array
+from stream_recs.models.flags import KIND_BITS
 from stream_recs.models.profiles import Scale
-from stream_recs.models.records import INTERACTION, NO_RATING, RATING_UNIT, opinion_times
+from stream_recs.models.records import HABIT_UNIT, INTERACTION, NO_RATING, RATING_UNIT, opinion_times
 
 
 def as_records(
@@ -27,11 +28,14 @@ def as_records(
         records["rated_at"][is_rated] = records["ts"][is_rated]
         records["opinion_at"] = opinion_times(records["ts"]) * scale.is_liked(records["rating"])
 
+    records["visits"], records["habit"] = 1, HABIT_UNIT
+
     names = set(kinds)
     each = np.array(kinds, object) if len(names) > 1 else None
     for name in names:
         kind, these = table[name], slice(None) if each is None else each == name
         records["flags"][these] = kind.flags
+        records["kinds"][these] = KIND_BITS.get(name, KIND_BITS["other"] if kind.weight else 0)
         if kind.purchases:
             records["purchases"][these] = kind.purchases
         else:

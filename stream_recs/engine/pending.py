@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_recs.engine import repeat_samples
 from stream_recs.engine.clock import TICK
 from stream_recs.engine.guests import Contributed, PendingGuests
 from stream_recs.engine.interactions import as_records
@@ -32,14 +33,17 @@ METADATA_FIELDS = set(Metadata.__struct_fields__) & set(ItemEvent.model_fields)
 
 
 class PendingCommit:
-    def __init__(self, replica: Replica, stored: StoredUsers) -> None:
-        self._replica, self.scale = replica, replica.scale
+    def __init__(self, replica: Replica, stored: StoredUsers, history: int) -> None:
+        """`history` is how many interactions came before this commit."""
+        self._replica, self._history, self.scale = replica, history, replica.scale
         self.users, self.items = PendingUsers(stored), PendingItems(replica.registry)
         self.profiles = PendingProfiles(self.users, self.items, self.scale)
         self.guests = PendingGuests(dict(stored.links), self.profiles, replica.registry.commit)
         self.clock, self.latest = replica.registry.clock, replica.registry.clock.now
         self.training: list[tuple[Array, Array]] = []  # sequences and their examples
         self.withdrawals: list[Array] = []
+        self.returns: list[Array] = []
+        self.repeat_samples: list[repeat_samples.RepeatSamples] = []
         self.ignored: list[int] = []  # the places of events that came too late to count
 
         # The interactions that count: all but withdrawals and refunds.
@@ -56,9 +60,11 @@ class PendingCommit:
                 self.ignored.append(instruction.place)
         self._interact(interactions[applied:] if applied else interactions)
 
-    def advance_clock(self, history: int) -> None:
-        """`history` counts the interactions before this commit. A stray among its own is learned as of the clock."""
-        self.clock = self.clock.after(np.sort(np.concatenate(self._counted_times)), history, self._replica.retention)
+    def advance_clock(self) -> None:
+        """A stray among the interactions is learned as of the clock."""
+        self.clock = self.clock.after(
+            np.sort(np.concatenate(self._counted_times)), self._history, self._replica.retention
+        )
         for _, examples in self.training:
             np.minimum(examples["ts"], self.clock.settled, out=examples["ts"])
 
@@ -107,8 +113,14 @@ class PendingCommit:
         by_time = np.argsort(records["ts"], kind="stable")
         owners = {user: owner for owner, user in enumerate(dict.fromkeys(events.users))}
         owner_of = np.fromiter(map(owners.__getitem__, events.users), np.int64, len(events))[by_time]
+        users, in_order = list(owners), records.take(by_time)
+        for owner in repeat_samples.draw_users(len(users), self._history + len(self.counted_users)):
+            if profile := self.users.profile(users[owner]):
+                drawn = repeat_samples.sample(profile, in_order[owner_of == owner], self.scale)
+                self.repeat_samples += filter(None, [drawn])
         with self.guests.contributing(self._contributed(events, records, senders)):
-            updated = self.profiles.add(list(owners), records.take(by_time), owner_of)
+            updated = self.profiles.add(users, in_order, owner_of)
+        self.returns.append(updated.returns)
         self.training.append((updated.sequences, updated.examples))
         self.withdrawals.append(updated.withdrawals)
 

@@ -21,10 +21,13 @@ from stream_recs.models.audiences import VISIT_GAP
 from stream_recs.models.ensemble import LABELS, Ensemble
 from stream_recs.models.records import (
     EXAMPLE,
+    HABIT,
     INTERACTION,
     PEARSON_NEIGHBOUR,
     PEARSON_NEIGHBOURS,
     RATING_UNIT,
+    REPEAT_SAMPLE,
+    RETURN,
     SEQUENCE,
     WITHDRAWAL,
     last_seen,
@@ -126,6 +129,11 @@ class Replica:
     def _learn_entry(self, commit: int, entry: JournalEntry) -> None:
         models, items = self.models, np.frombuffer(entry.items, ITEM_CHANGE)
         models.add_items(len(entry.names), items["item"][items["is_active"]])
+        if entry.repeat_samples:
+            samples, habits = entry.repeat_samples
+            models.learn_repeats(np.frombuffer(samples, REPEAT_SAMPLE), np.frombuffer(habits, HABIT))
+        if entry.returns:
+            models.count_returns(np.frombuffer(entry.returns, RETURN))
         for sequences, packed in entry.training:
             if len(examples := np.frombuffer(packed, EXAMPLE)):
                 models.turn_back(entry.settled or entry.clock, examples[0]["ts"])
@@ -150,8 +158,7 @@ class Replica:
         self.catalogue_changed_at = commit
 
     def sequence_of(self, interactions: Array) -> Array:
-        read_only = np.frombuffer(interactions.tobytes(), INTERACTION)  # the kernel is compiled for this type alone
-        return profiles.as_sequence(read_only, self.scale)
+        return profiles.as_sequence(_read_only(interactions), self.scale)
 
     def after_clicks(self, profile: Array, names: Sequence[str]) -> Array:
         """A profile as it would be after clicks, now, on those of these items that exist."""
@@ -161,10 +168,14 @@ class Replica:
         before = encoding.joined([profile.tobytes()], INTERACTION)
         return profiles.update(*before, clicks, np.zeros(n, np.int64), self.scale).profiles
 
+    def blend_picks(self, interactions: Array, starts: Array, is_away: Array) -> tuple[Array, Array, Array]:
+        read_only = _read_only(interactions)
+        return self.models.blend_lists(read_only, profiles.as_sequence(read_only, self.scale), starts, is_away)
+
     def blend_lists(self, interactions: Array, starts: Array, is_split: Array | bool = False) -> list[bytes]:
         """The packed list of each of these profiles."""
         is_away = self.registry.clock.now - last_seen(interactions, starts) >= VISIT_GAP
-        picks, lengths, vectors = self.models.blend_lists(self.sequence_of(interactions), starts, is_away)
+        picks, lengths, vectors = self.blend_picks(interactions, starts, is_away)
         return encoding.user_lists(interactions, starts, encoding.blend_entries(picks), lengths, vectors, is_split)
 
     def snapshot(self) -> Snapshot:
@@ -176,3 +187,10 @@ class Replica:
         self.models.restore(*snapshot)
         self._set_boosts({item: self.registry.metadata[item] for item in self.registry.boosted}, self.registry.commit)
         self._trained_to = self.registry.commit
+
+
+def _read_only(interactions: Array) -> Array:
+    """The kernels are compiled for this type alone."""
+    view = np.ascontiguousarray(interactions).view()
+    view.flags.writeable = False
+    return view

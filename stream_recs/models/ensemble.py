@@ -19,6 +19,7 @@ from stream_recs.models import (
     popularity,
     priors,
     ranking,
+    repeats,
     signals,
     similar_items,
     state,
@@ -27,6 +28,7 @@ from stream_recs.models import (
 from stream_recs.models.arrays import Array, ranges
 from stream_recs.models.candidates import MAX_CANDIDATES
 from stream_recs.models.hot_items import Hot, HotItems
+from stream_recs.models.records import INTERACTION
 from stream_recs.models.rows import NO_ROW, Rows
 from stream_recs.models.signals import latent_factors, neighbours
 
@@ -34,8 +36,14 @@ SPARE_BUCKETS = 1 << 17  # of co-occurrence; they take no memory until they are 
 HOT_VECTORS = 12  # a lookup scores this many of today's hits by the vector of a user who has been away,
 OLD_VECTOR_WEIGHT = 0.5  # with this weight
 INDEX_HALF_LIFE = popularity.NAMES.index("5 d")
+NO_PROFILES = np.frombuffer(b"", INTERACTION)
 
-LABELS = {"half-life": popularity.NAMES, "signal": signals.NAMES, "audience": audiences.AUDIENCES}
+LABELS = {
+    "half-life": popularity.NAMES,
+    "signal": signals.NAMES,
+    "audience": audiences.AUDIENCES,
+    "repeat feature": tuple(repeats.FEATURES),
+}
 
 
 class Ensemble:
@@ -73,6 +81,13 @@ class Ensemble:
                 done = training.learn(models, self.blend, sequences, examples, *arguments)
                 if len(examples := examples[done:]):
                     self._repack()
+
+    def learn_repeats(self, samples: Array, habits: Array) -> None:
+        """Call it before the models learn what came next in these samples."""
+        repeats.learn(self.state.repeats, self.state.popularity, samples, habits, self.rows.of[habits["item"]])
+
+    def count_returns(self, returns: Array) -> None:
+        repeats.count_returns(self.state.repeats, self.rows.of[returns["item"]], returns["interval"])
 
     def withdraw(self, withdrawals: Array, commit: int) -> None:
         rows, self._hot = self.rows.of[withdrawals["item"]], None
@@ -156,11 +171,13 @@ class Ensemble:
         vectors -= probabilities @ vectors / (probabilities.sum() + 1e-30)
         return vectors * OLD_VECTOR_WEIGHT
 
-    def blend_lists(self, sequences: Array, starts: Array, is_away: Array) -> tuple[Array, Array, Array]:
+    def blend_lists(
+        self, profiles: Array, sequences: Array, starts: Array, is_away: Array
+    ) -> tuple[Array, Array, Array]:
         """As `ranking.rank_users`."""
         hot = self.hot()
         scoring = priors.Scoring(self.blend.weights, hot.normalisers, self._version)
-        return self._rank_users(scoring, hot.candidates, sequences, starts, is_away)
+        return self._rank_users(scoring, hot.candidates, profiles, sequences, starts, is_away)
 
     def co_occurrence_list(self, sequence: Array) -> Array:
         """One user's picks by the mean of the co-occurrence signals."""
@@ -168,15 +185,17 @@ class Ensemble:
         weights[:, list(map(signals.SIGNALS.index, neighbours.CO_OCCURRENCE))] = 1 / len(neighbours.CO_OCCURRENCE)
         scoring = priors.Scoring(weights, np.zeros_like(self.hot().normalisers), -self._version, has_priors=False)
         starts, is_away = np.array([0, len(sequence)]), np.ones(1, bool)
-        picks, _, _ = self._rank_users(scoring, np.zeros(0, np.int32), sequence, starts, is_away)
+        picks, _, _ = self._rank_users(scoring, np.zeros(0, np.int32), NO_PROFILES, sequence, starts, is_away)
         return picks[picks["score"] > 0.001]
 
     def _rank_users(
-        self, scoring: priors.Scoring, hot: Array, sequences: Array, starts: Array, is_away: Array
+        self, scoring: priors.Scoring, hot: Array, profiles: Array, sequences: Array, starts: Array, is_away: Array
     ) -> tuple[Array, Array, Array]:
         sequences = self.rows.translated(sequences)
         with self._scratch() as scratch:
-            picks, lengths, vectors = ranking.rank_users(self.state, scoring, hot, sequences, starts, is_away, scratch)
+            picks, lengths, vectors = ranking.rank_users(
+                self.state, scoring, hot, profiles, sequences, starts, is_away, scratch
+            )
         picks["item"] = self.rows.number[picks["item"]]
         return picks, lengths, vectors
 

@@ -15,7 +15,16 @@ from stream_recs.models.co_ratings import PAGE
 from stream_recs.models.evicted import Evicted
 from stream_recs.models.flags import BOUGHT, CLICKED, DISLIKED, PAIRED
 from stream_recs.models.kernel import kernel, part
-from stream_recs.models.records import EXAMPLE, INTERACTION, NO_RATING, SEQUENCE, WITHDRAWAL
+from stream_recs.models.records import (
+    EXAMPLE,
+    HABIT_DECAY,
+    HABIT_UNIT,
+    INTERACTION,
+    NO_RATING,
+    RETURN,
+    SEQUENCE,
+    WITHDRAWAL,
+)
 
 MAX_ITEMS = 5000  # in a profile
 LONG_PROFILE = 256  # items; a shorter one has evicted none
@@ -47,6 +56,7 @@ class Updated(NamedTuple):
     user_changes: Array  # [new interaction] 1 if its item gained this user, -1 if it lost them
     withdrawals: Array  # WITHDRAWAL, for the items that their users now like less
     evictions: Array  # [new interaction] the item that made room for it, or -1
+    returns: Array  # RETURN
 
 
 def update(
@@ -67,6 +77,7 @@ def update(
         np.zeros(len(new), np.int32),
         np.zeros(len(new), WITHDRAWAL),
         np.full(len(new), -1, np.int32),
+        np.zeros(len(new), RETURN),
     )
     by_owner = np.argsort(owners, kind="stable")
     owner_starts = starts_of(np.bincount(owners, minlength=len(starts) - 1))
@@ -79,6 +90,7 @@ def update(
         sequences=out.sequences[:sequences_end],
         examples=out.examples.compress(out.examples["position"] >= 0),
         withdrawals=out.withdrawals.compress(out.withdrawals["weight"] > 0),
+        returns=out.returns.compress(out.returns["interval"] > 0),
     )
 
 
@@ -145,7 +157,9 @@ def _update_each(
         for index in own:
             interaction, example = new[index], out.examples[index]
             _find_past(example, interaction["ts"], profile[:size], start, end)
+            visit = _visit_at(interaction["ts"], profile[:size])
             size, place, out.evictions[index] = _find_or_add(profile, size, interaction)
+            _count_visit(profile[place], interaction, visit, out.returns[index])
             out.user_changes[index], teaches = _combine(
                 profile[:size], place, interaction, scale, example, out.withdrawals[index]
             )
@@ -194,6 +208,32 @@ def _find_past(example: Any, ts: float, profile: Array, start: int, end: int) ->
 
 
 @part
+def _visit_at(ts: float, profile: Array) -> int:
+    """The number of the user's visit at this time."""
+    for k in range(len(profile) - 1, -1, -1):
+        if profile[k]["ts"] <= ts and profile[k]["visits"]:
+            return int(min(profile[k]["last_visit"] + (ts - profile[k]["ts"] >= VISIT_GAP), 0xFFFF))
+    return 1
+
+
+@part
+def _count_visit(stored: Any, new: Any, visit: int, a_return: Any) -> None:
+    interval = new["ts"] - stored["ts"]
+    is_another = abs(interval) >= VISIT_GAP and (visit != stored["last_visit"] or interval < 0)
+    if _in_effect(new) and (is_another or not stored["visits"]):
+        if stored["visits"]:
+            a_return["item"], a_return["interval"] = new["item"], interval
+        last = max(visit, stored["last_visit"])
+        habit = stored["habit"] * HABIT_DECAY ** (last - stored["last_visit"]) + new["habit"] * HABIT_DECAY ** (
+            last - visit
+        )
+        stored["habit"], stored["last_visit"] = min(habit, HABIT_UNIT / (1 - HABIT_DECAY)), last
+        stored["visits"] = min(stored["visits"] + new["visits"], 0xFFFF)
+    elif _in_effect(new):
+        stored["last_visit"] = max(visit, stored["last_visit"])
+
+
+@part
 def _find_or_add(profile: Array, size: int, new: Any) -> tuple[int, int, int]:
     """The profile's new size, the place in it of the new interaction's item, and the item that it evicted or -1."""
     for place in range(size - 1, -1, -1):
@@ -210,6 +250,7 @@ def _find_or_add(profile: Array, size: int, new: Any) -> tuple[int, int, int]:
     blank["item"], blank["ts"], blank["rating"], blank["rated_at"] = new["item"], new["ts"], NO_RATING, -1.0
     blank["weight"], blank["page"], blank["flags"] = 0.0, 0, 0
     blank["opinion_at"], blank["purchases"], blank["comebacks"] = 0, 0, 0
+    blank["kinds"], blank["visits"], blank["last_visit"], blank["habit"] = 0, 0, 0, 0
     return size + 1, size, evicted
 
 
@@ -232,6 +273,7 @@ def _combine(profile: Array, place: int, new: Any, scale: Scale, example: Any, w
     was_in_effect, old_strength, old_ts = _in_effect(stored), _strength(stored, scale), stored["ts"]
     stored["weight"] = max(stored["weight"], new["weight"])
     stored["flags"] |= new["flags"] & (CLICKED | PAIRED)
+    stored["kinds"] |= new["kinds"]
     if new["opinion_at"] >= max(stored["opinion_at"], 1):
         stored["opinion_at"] = new["opinion_at"]
         stored["flags"] = stored["flags"] & ~DISLIKED | new["flags"] & DISLIKED
@@ -308,6 +350,10 @@ def _swap(a: Any, b: Any) -> None:
     a["opinion_at"], b["opinion_at"] = b["opinion_at"], a["opinion_at"]
     a["purchases"], b["purchases"] = b["purchases"], a["purchases"]
     a["comebacks"], b["comebacks"] = b["comebacks"], a["comebacks"]
+    a["kinds"], b["kinds"] = b["kinds"], a["kinds"]
+    a["visits"], b["visits"] = b["visits"], a["visits"]
+    a["last_visit"], b["last_visit"] = b["last_visit"], a["last_visit"]
+    a["habit"], b["habit"] = b["habit"], a["habit"]
 
 
 @part
@@ -316,4 +362,6 @@ def _are_equal(a: Any, b: Any) -> bool:
         (a["item"], a["weight"], a["ts"], a["flags"]) == (b["item"], b["weight"], b["ts"], b["flags"])
         and (a["rating"], a["rated_at"], a["page"]) == (b["rating"], b["rated_at"], b["page"])
         and (a["opinion_at"], a["purchases"], a["comebacks"]) == (b["opinion_at"], b["purchases"], b["comebacks"])
+        and (a["kinds"], a["visits"], a["last_visit"], a["habit"])
+        == (b["kinds"], b["visits"], b["last_visit"], b["habit"])
     )

@@ -1,22 +1,25 @@
 """Ranks the candidates of many users at once, by the blend."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_recs.models import audiences, candidates, factors, priors, reasons, signals
+from stream_recs.models import audiences, candidates, factors, priors, reasons, repeats, signals
 from stream_recs.models.arrays import Array
 from stream_recs.models.blend import FIRST_PRIOR, add_scores
 from stream_recs.models.candidates import MAX_CANDIDATES, Candidates
-from stream_recs.models.kernel import F32, keep_best, kernel, part
+from stream_recs.models.flags import IS_REPEAT
+from stream_recs.models.kernel import F32, exp, keep_best, kernel, part
 from stream_recs.models.priors import NEVER, PriorCache, Scoring
+from stream_recs.models.records import LONGEST_HABITS
 from stream_recs.models.state import State
 
 SHORTEST_LIST, LONGEST_LIST = 16, 60  # a longer history gets a longer cached list
-REPEATS = 5  # items that the user has had are cached beside the new ones, for lookups that allow repeats
-MAX_PICKS = LONGEST_LIST + REPEATS
+MAX_REPEATS = 40  # items that the user has had follow the new ones, if they score as high as one of those
+MAX_PICKS = LONGEST_LIST + MAX_REPEATS
 
 # `bonus` is the personal part of `score`. `because` counts back from the end of the sequence, from 1; 0 is none.
+# It is IS_REPEAT for an item that the user has had.
 PICK = np.dtype([("item", "<i4"), ("score", "<f4"), ("bonus", "<f4"), ("because", "<i4")])
 
 _audience_of = part(audiences.audience_of)
@@ -32,6 +35,8 @@ class Scratch(NamedTuple):
     bonuses: Array  # [candidate]
     scores: Array  # [candidate]
     best: Array  # [pick] places among the candidates
+    own_rows: Array  # [own item] the user's latest items
+    own_features: Array  # [feature of repeats, own item]
 
 
 def scratch(rows: int, factor_count: int) -> Scratch:
@@ -43,16 +48,26 @@ def scratch(rows: int, factor_count: int) -> Scratch:
         bonuses=np.zeros(MAX_CANDIDATES, F32),
         scores=np.zeros(MAX_CANDIDATES, F32),
         best=np.zeros(MAX_PICKS, np.int32),
+        own_rows=np.zeros(LONGEST_HABITS, np.int32),
+        own_features=np.zeros((repeats.COUNT, LONGEST_HABITS), F32),
     )
 
 
 @kernel
 def rank_users(
-    state: State, scoring: Scoring, hot: Array, sequences: Array, starts: Array, is_away: Array, scratch: Scratch
+    state: State,
+    scoring: Scoring,
+    hot: Array,
+    profiles: Array,
+    sequences: Array,
+    starts: Array,
+    is_away: Array,
+    scratch: Scratch,
 ) -> tuple[Array, Array, Array]:
     """Each user's picks for this visit and then for their return, end to end; those two lengths; and their vectors.
 
     The `hot` rows are candidates for everyone. A user who `is_away` has ended their visit, and gets no picks for it.
+    Without `profiles`, the items that a user has had are ranked as new ones are.
     """
     users, space = len(starts) - 1, scratch.candidates
     picks, lengths, filled = np.empty(users * 2 * MAX_PICKS, PICK), np.zeros((users, 2), np.int64), 0
@@ -69,15 +84,26 @@ def rank_users(
         priors.fill_cache(scratch.priors, state, scoring, found.rows)
         candidates.clear_places(space, found.rows)
 
-        candidates.mark_seen(space, sequence, True)
+        own = profiles[starts[user] : starts[user + 1]][-LONGEST_HABITS:]
+        _describe_own(state, own, sequence[len(sequence) - len(own) :], scratch)
+
+        candidates.mark_seen(space, sequence, len(profiles) > 0)
         for moment in range(1 if is_away[user] else 0, 2):
             audience = _audience_of(max(len(sequence), 1), moment == 0)
             weights = scoring.weights[audience, :FIRST_PRIOR]
             _score(found.rows, len(hot), audience, weights, scratch)
-            length = _choose(found.rows, min(SHORTEST_LIST + 2 * len(history), LONGEST_LIST), scratch)
+            wanted = min(SHORTEST_LIST + 2 * len(history), LONGEST_LIST) if len(profiles) else MAX_PICKS
+            length = _choose(found.rows, wanted, scratch)
             best = scratch.best[:length]
             reasons.find(state, space, history, best, scratch.features, weights, scratch.reasons)
             _write_picks(best, len(sequence), scratch, picks[filled:])
+            lowest = scratch.scores[best[-1]] if length == wanted else F32(NEVER / 2)
+            new_mass = _mass_of_new(found.rows, audience, scratch)
+            chosen = _choose_repeats(
+                state, sequence[len(sequence) - len(own) :], moment == 0, new_mass, lowest, scratch
+            )
+            _write_repeats(state, scoring, audience, chosen, scratch, picks[filled + length :])
+            length += chosen
             lengths[user, moment] = length
             filled += length
         candidates.mark_seen(space, sequence, False)
@@ -105,21 +131,61 @@ def _score(rows: Array, hot_count: int, audience: int, weights: Array, scratch: 
 
 @part
 def _choose(rows: Array, length: int, scratch: Scratch) -> int:
-    """Put into `scratch.best` up to `length` new items and then some repeats, and return their number."""
+    """Put into `scratch.best` up to `length` new items, and return their number."""
     scores, best = scratch.scores, scratch.best
-    new, repeats, threshold = 0, 0, F32(NEVER / 2)
+    new, threshold = 0, F32(NEVER / 2)
     for c in range(len(rows)):
-        if scores[c] <= threshold:
-            continue
-        if scratch.candidates.seen[rows[c]]:
-            repeats = keep_best(best[length:], repeats, REPEATS, scores, c)
-        else:
+        if scores[c] > threshold and not scratch.candidates.seen[rows[c]]:
             new = keep_best(best, new, length, scores, c)
             if new == length:
                 threshold = scores[best[length - 1]]
-    for k in range(repeats):
-        best[new + k] = best[length + k]
-    return new + repeats
+    return new
+
+
+@part
+def _describe_own(state: State, own: Array, sequence: Array, scratch: Scratch) -> None:
+    for c in range(len(own)):
+        scratch.own_rows[c] = sequence[c]["item"]
+    if len(own):
+        repeats.features(state.repeats, state.popularity, own, scratch.own_rows[: len(own)], scratch.own_features)
+
+
+@part
+def _mass_of_new(rows: Array, audience: int, scratch: Scratch) -> Any:
+    """The sum of exp(score) over all the items that are new to the user. Those that are no candidates have no bonus."""
+    mass, others = F32(0), F32(1)
+    for c in range(len(rows)):
+        row = np.uint32(rows[c])
+        mass += exp(min(max(scratch.scores[c], F32(-40)), F32(40))) * F32(not scratch.candidates.seen[row])
+        others -= exp(max(scratch.priors.cached[row]["priors"][audience], F32(-40)))
+    return mass + max(others, F32(0.01))
+
+
+@part
+def _choose_repeats(state: State, own: Array, is_visiting: bool, new_mass: Any, lowest: Any, scratch: Scratch) -> int:
+    """Put into `scratch.best` the places in `own` of the liked items that score over `lowest`, and return how many."""
+    scores, count = scratch.scores[: len(own)], 0
+    scores[:] = np.log(new_mass)
+    add_scores(
+        scores,
+        scratch.own_features,
+        state.repeats.weights[: repeats.COUNT - repeats.VISIT_FEATURES * (not is_visiting)],
+    )
+    for c in range(len(own)):
+        if scores[c] > lowest and own[c]["strength"] > 0:
+            count = keep_best(scratch.best, count, MAX_REPEATS, scores, c)
+    return count
+
+
+@part
+def _write_repeats(state: State, scoring: Scoring, audience: int, count: int, scratch: Scratch, picks: Array) -> None:
+    for k in range(count):
+        picks[k]["item"], picks[k]["score"] = scratch.own_rows[scratch.best[k]], scratch.scores[scratch.best[k]]
+        scratch.best[k] = picks[k]["item"]
+    priors.fill_cache(scratch.priors, state, scoring, scratch.best[:count])
+    for k in range(count):
+        prior = scratch.priors.cached[picks[k]["item"]]["priors"][audience]
+        picks[k]["bonus"], picks[k]["because"] = picks[k]["score"] - prior, IS_REPEAT
 
 
 @part

@@ -11,6 +11,9 @@ from stream_recs.models.flags import BOUGHT, CLICKED, DISLIKED
 NO_RATING = np.iinfo(np.int32).min
 RATING_UNIT = 100  # ratings are whole hundredths, so their sums are exact in any order
 
+HABIT_DECAY, HABIT_UNIT = 0.8, 1000
+LONGEST_HABITS = 1000  # the latest items of a profile, which may be recommended again
+
 # What one user did with one item. A profile is an array of these, one for each item, oldest first.
 INTERACTION = np.dtype(
     [
@@ -24,6 +27,10 @@ INTERACTION = np.dtype(
         ("opinion_at", "<u4"),  # the second of the latest dislike, or of what overrules one; 0 if there was neither
         ("purchases", "i1"),  # less refunds; negative while a refund waits for a purchase that is late
         ("comebacks", "u1"),  # how often the user has come back to the item after a day away
+        ("kinds", "u1"),  # a bit for each of `flags.KIND_BITS` that there has been
+        ("visits", "<u2"),  # how many of the user's visits had the item
+        ("last_visit", "<u2"),  # the number of the latest of those among all the user's visits, from 1
+        ("habit", "<u2"),  # `visits` under a decay of HABIT_DECAY for each visit, as of `last_visit`, times HABIT_UNIT
     ]
 )
 
@@ -45,6 +52,14 @@ EXAMPLE = np.dtype(
         ("adds_user", "?"),  # whether the item gains a user
     ]
 )
+
+# A sample for the model of repeats is a user's history of `length` HABITs. They then liked `next_items` items at once.
+REPEAT_SAMPLE = np.dtype([("length", "<i4"), ("next_items", "<i4"), ("is_visiting", "?")])
+HABIT = np.dtype(
+    [*((name, INTERACTION[name]) for name in ("item", "ts", "visits", "last_visit", "habit")), ("came_next", "?")]
+)
+# Someone has come back to an item in another visit, after this many seconds.
+RETURN = np.dtype([("item", "<i4"), ("interval", "<f4")])
 
 # Weight that leaves an item's decayed counts, with the time at which it had entered them.
 WITHDRAWAL = np.dtype([("item", "<i4"), ("weight", "<f4"), ("ts", "<f8"), ("opens_visit", "?")])
@@ -72,7 +87,7 @@ def without_change(present: Array, before: Array, after: Array) -> Array:
         before = np.zeros(1, INTERACTION)
         before["rating"], before["rated_at"] = NO_RATING, -1
     left = present.copy()
-    for fields in (["weight"], ["rating", "rated_at"], ["opinion_at"]):
+    for fields in (["weight"], ["rating", "rated_at"], ["opinion_at"], ["kinds"]):
         if present[fields] == after[fields]:
             left[fields] = before[fields]
     left["purchases"] -= after["purchases"] - before["purchases"]

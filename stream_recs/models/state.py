@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from stream_recs.models import backfill, changes, co_occurrence, factors, popularity
+from stream_recs.models import backfill, changes, co_occurrence, factors, popularity, repeats
 from stream_recs.models.arrays import Array
 from stream_recs.models.audiences import VISIT_GAP
 from stream_recs.models.kernel import part
@@ -20,6 +20,7 @@ class State(NamedTuple):
     backfill: backfill.Backfill
     co_occurrence: co_occurrence.CoOccurrence
     factors: factors.Factors
+    repeats: repeats.Repeats
     pearson: Annotated[Array, "row", "rank"]  # PEARSON_NEIGHBOUR, which the compaction of co-rating sums supplies
     changes: changes.Changes
     random_state: Annotated[Array, "one"]
@@ -31,6 +32,7 @@ def untrained(factor_count: int, negative_ratio: float, seed: int) -> State:
         backfill=backfill.untrained(),
         co_occurrence=co_occurrence.untrained(),
         factors=factors.untrained(factor_count, negative_ratio),
+        repeats=repeats.untrained(),
         pearson=np.zeros((0, PEARSON_NEIGHBOURS), PEARSON_NEIGHBOUR),
         changes=changes.untrained(),
         random_state=np.array([seed], np.uint64),

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_recs.engine import named_models, neighbourhood
 from stream_recs.engine.neighbourhood import Neighbours
-from stream_recs.models.flags import BOUGHT, DISLIKED
+from stream_recs.models.flags import BOUGHT, DISLIKED, KIND_BITS
 from stream_recs.models.records import NO_RATING, RATING_UNIT
 from stream_recs.serving.lookups import Scored
 from stream_recs.serving.results import Interaction, Similarity, SimilarUser
@@ -68,6 +68,7 @@ class Queries:
         with self.store.explained():
             profile = profiles.read_one(self.store, user)[::-1]
             named = catalogue.ids_and_titles(self.store, profile["item"].tolist())
+        fields = profile[["ts", "rating", "flags", "visits", "purchases", "kinds"]].tolist()
         return [
             Interaction(
                 *item,
@@ -75,7 +76,10 @@ class Queries:
                 rating=None if rating == NO_RATING else rating / RATING_UNIT,
                 bought=bool(flags & BOUGHT),
                 disliked=bool(flags & DISLIKED),
+                visits=visits,
+                purchases=max(purchases, 0),
+                kinds=[kind for kind, bit in KIND_BITS.items() if kinds & bit],
             )
-            for item, (ts, rating, flags) in zip(named, profile[["ts", "rating", "flags"]].tolist(), strict=True)
+            for item, (ts, rating, flags, visits, purchases, kinds) in zip(named, fields, strict=True)
             if item
         ]

@@ -25,6 +25,16 @@ local function by_factors(request, list, audience)
   end
 end
 
+-- The score of the last cached item that is new to the user.
+local function lowest_new(packed, first, last)
+  for at = last - BLEND_ENTRY + 1, first, -BLEND_ENTRY do
+    if byte(packed, at + 8) ~= IS_REPEAT then
+      return log_score_at(packed, at + CODE)
+    end
+  end
+  return math.huge
+end
+
 local function blended(request, list)
   local packed, seen, visiting = list.packed, list.seen, request.clock - list.last_seen < VISIT_GAP
   local first, last = list.body, list.returning - 1
@@ -51,7 +61,10 @@ local function blended(request, list)
 
   local function read_cached(to)
     for at = cached_next, to, BLEND_ENTRY do
-      local s1, s2, b1, b2 = byte(packed, at + 4, at + 7)
+      local s1, s2, b1, b2, reason = byte(packed, at + 4, at + 8)
+      if reason == IS_REPEAT and not request.repeats then
+        break
+      end
       local score, bonus, found = s1 * 128 + s2, b1 * 128 + b2 - LOG_ZERO, find(hot, sub(packed, at, at + 3), 1, true)
       if found then
         local p1, p2 = byte(hot, found + 4, found + 5)
@@ -72,7 +85,11 @@ local function blended(request, list)
     local at = hot_next
     local cached, p1, p2 = find(packed, sub(hot, at, at + 3), first, true), byte(hot, at + 4, at + 5)
     if not cached or cached > last then
-      rank(p1 * 128 + p2 + (factor_bonus and factor_bonus((at - 1) / HOT_ENTRY) or 0), IN_HOT + at)
+      local score = p1 * 128 + p2 + (factor_bonus and factor_bonus((at - 1) / HOT_ENTRY) or 0)
+      if request.repeats and find(seen, sub(hot, at, at + 3), 1, true) then
+        score = math.min(score, lowest_new(packed, first, last)) -- or else it would have been cached
+      end
+      rank(score, IN_HOT + at)
     elseif cached >= cached_next then
       rank(p1 * 128 + p2 + log_score_at(packed, cached + 6) - LOG_ZERO, cached)
     end
@@ -98,14 +115,16 @@ local function blended(request, list)
       if score < ceiling then
         ceiling = score
       end
-      local code, because
+      local code, because, is_repeat
       if place > IN_HOT then
         code = sub(hot, place - IN_HOT, place - IN_HOT + 3)
       else
-        code, because = sub(packed, place, place + 3), seen_item(seen, byte(packed, place + 8))
+        local reason = byte(packed, place + 8)
+        code, is_repeat = sub(packed, place, place + 3), reason == IS_REPEAT
+        because = not is_repeat and seen_item(seen, reason)
       end
       shown = find(seen, code, 1, true) and shown or shown + 1
-      return { code, as_chance(ceiling), because and 'blend' or 'trending', because, false, false }
+      return { code, as_chance(ceiling), (because or is_repeat) and 'blend' or 'trending', because, false, false }
     end
   end
 end

@@ -11,8 +11,9 @@ import msgspec
 import numpy as np
 
 from stream_recs.models.arrays import Array, starts_of
-from stream_recs.models.flags import BOUGHT, DISLIKED
-from stream_recs.models.records import INTERACTION, opinion_times
+from stream_recs.models.audiences import VISIT_GAP
+from stream_recs.models.flags import BOUGHT, DISLIKED, KIND_BITS
+from stream_recs.models.records import HABIT_UNIT, INTERACTION, opinion_times
 
 ROW_WIDTHS = (4, 8)  # the first byte of a row
 
@@ -106,12 +107,15 @@ def snapshot_arrays(snapshot: bytearray) -> dict[str, Array]:
 
 
 def profile(value: bytes) -> bytes:
-    """A record had no count of purchases and no time of an opinion, and a dislike stood for good."""
+    """A record had no counts, no kinds and no time of an opinion."""
     old = np.frombuffer(value, _INTERACTION)
     new = np.zeros(len(old), INTERACTION)
     new[list(_INTERACTION.names or ())] = old
     new["purchases"] = old["flags"] & BOUGHT > 0
     new["opinion_at"] = opinion_times(old["ts"]) * (old["flags"] & (BOUGHT | DISLIKED) > 0)
+    new["kinds"] = KIND_BITS["purchase"] * new["purchases"]
+    new["visits"], new["habit"] = 1, HABIT_UNIT
+    new["last_visit"] = np.cumsum(np.diff(old["ts"], prepend=-np.inf) >= VISIT_GAP)
     return new.tobytes()
 
 
