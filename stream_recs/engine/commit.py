@@ -117,7 +117,7 @@ def _journal_entry(
         training=[(sequences.tobytes(), examples.tobytes()) for sequences, examples in pending.training],
         repeat_samples=repeat_samples.joined(pending.repeat_samples),
         returns=b"".join(map(np.ndarray.tobytes, pending.returns)),
-        withdrawals=b"".join(map(np.ndarray.tobytes, pending.withdrawals)),
+        withdrawals=b"".join(map(np.ndarray.tobytes, pending.profiles.withdrawals)),
         metadata={number: new for number, (_, new) in items.catalogued.items()},
         event_ids=np.array(event_ids, np.int64).tobytes(),
         idle=items.idle,

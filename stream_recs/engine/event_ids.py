@@ -27,6 +27,7 @@ def find_repeats(identities: Mapping[int, Identity], known: Set[int]) -> tuple[s
     of_ids = np.frombuffer(b"".join([blake2b(each.encode(), digest_size=8).digest() for each in ids]), ">i8")
     of_contents = np.fromiter(map(crc32, map(_encode, contents)), np.int64, len(ids))
     halves = (np.nan_to_num(np.array(times, float)) // (PERIOD / 2)).astype(np.int64)
+    # The id's hash is halved so that the sum cannot overflow, and the other is shifted clear of the periods.
     own = (of_ids >> 1) + (of_contents << 24) + halves // 2
     keys, beside, in_format_1 = own.tolist(), (own + halves % 2 * 2 - 1).tolist(), of_ids.tolist()
 
@@ -34,7 +35,9 @@ def find_repeats(identities: Mapping[int, Identity], known: Set[int]) -> tuple[s
     if len(new) == len(keys) and new.isdisjoint(beside) and known.isdisjoint(keys + beside + in_format_1):
         return set(), keys
     repeats, kept = set(), dict[int, None]()
-    for place, *near in zip(identities, keys, beside, in_format_1, strict=True):
+    for place, content, *near in zip(identities, contents, keys, beside, in_format_1, strict=True):
+        if isinstance(content, dict):  # an instruction does no harm twice, and must not be lost to an old click's id
+            near.pop()
         if known.isdisjoint(near) and kept.keys().isdisjoint(near):
             kept[near[0]] = None
         else:

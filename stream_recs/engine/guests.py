@@ -22,7 +22,7 @@ class PendingGuests:
         self.links, self._profiles = links, profiles
         self.named_before = {guest: link.accounts for guest, link in links.items()}
         self.changed: dict[str, Link | None] = {}
-        self._first_arrival = commit << 32
+        self._first_arrival = commit << 32  # plus its place, this puts an event in order among those of all commits
         self._by_account = defaultdict[str | None, set[str]](set)  # some may have been unlinked since
         for guest, accounts in self.named_before.items():
             for account in accounts:
@@ -45,7 +45,8 @@ class PendingGuests:
         for guest, indexes in by_guest.items():
             new = [self.event(events.times[k], events.places[k], b"") for k in indexes]
             link = self.links[guest]
-            found.update(zip(indexes, visits.owners(link, new + visits.events_of(link)), strict=False))
+            owners = visits.owners(link, new + visits.events_of(link))  # the earlier events may join a visit up
+            found.update(zip(indexes, owners[: len(new)], strict=True))
         return found
 
     def event(self, ts: float, place: int, record: bytes) -> GuestEvent:
@@ -57,19 +58,20 @@ class PendingGuests:
         befores = [self._profiles.record(account, item) for _, account, item in contributed]
         yield
         links = {guest: self.links[guest] for guest, _, _ in contributed}
-        kept = {guest: {(each.account, each.item): each for each in links[guest].contributions} for guest in links}
+        latest = {(guest, each.account, each.item): each for guest in links for each in links[guest].contributions}
         for ((guest, account, item), events), before in zip(contributed.items(), befores, strict=True):
             new = Contribution(account, item, before, self._profiles.record(account, item), events)
-            earlier = kept[guest].pop((account, item), None)
-            if earlier and earlier.after == before:  # or else the account has had the item itself since, and keeps it
-                new.before, new.events = earlier.before, earlier.events + events
-            if new.after:  # or else the profile is full, and has let go of it already
-                kept[guest][account, item] = new
-        for guest, contributions in kept.items():
-            links[guest].contributions = visits.trimmed(list(contributions.values()))
+            earlier = latest.get((guest, account, item))
+            if earlier and earlier.after == before:  # nothing came between the two, so one can stand for both
+                new.before, new.events, earlier.events = earlier.before, earlier.events + events, []
+            if new.after:  # a full profile may have let go of the item already
+                links[guest].contributions.append(new)
+        for link in links.values():
+            link.contributions = visits.trimmed([each for each in link.contributions if each.events])
         self.changed |= links
 
-    def log_in(self, guest: str, account: str, ts: float, place: int) -> None:
+    def log_in(self, guest: str, account: str | None, ts: float, place: int) -> None:
+        """None is an account that has been forgotten since. The guest must then have a link already."""
         login = Login(ts, self._first_arrival + place, account)
         self._by_account[account].add(guest)
         if guest not in self.links:
@@ -99,9 +101,11 @@ class PendingGuests:
         self.rename(guest, login.account)
         self.links[guest] = self.changed[guest] = Link([login])
         history = self._profiles.take(guest)
+        self._profiles.withdraw_shared(self.links[guest].account, history)
         packed, size = history.tobytes(), INTERACTION.itemsize
+        place -= 1  # the history arrived before the login
         events = [
-            self.event(ts, place - 1, packed[k * size : (k + 1) * size]) for k, ts in enumerate(history["ts"].tolist())
+            self.event(ts, place, packed[k * size : (k + 1) * size]) for k, ts in enumerate(history["ts"].tolist())
         ]
         self._add(guest, events, [login.account] * len(events))
 
@@ -109,14 +113,17 @@ class PendingGuests:
         """Move the events that a new login has shown to be another account's."""
         link = self.links[guest]
         all_owners = iter(visits.owners(link, visits.events_of(link)))
-        kept, events, owners = [], list[GuestEvent](), list[str | None]()
+        kept, moved, events, owners = [], [], list[GuestEvent](), list[str | None]()
         for each in link.contributions:
             own = [next(all_owners) for _ in each.events]
             if all(owner == each.account for owner in own):
                 kept.append(each)
             else:
-                self._profiles.take_back(each.account, each.item, each.before, each.after)
-                events, owners = events + each.events, owners + own
+                moved.append(each)
+                events += each.events
+                owners += own
+        for each in reversed(moved):
+            self._profiles.take_back(each.account, each.item, each.before, each.after)
         link.contributions = kept
         self._add(guest, events, owners)
 

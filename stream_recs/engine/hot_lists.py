@@ -21,7 +21,7 @@ _FAMILIES = msgspec.json.encode(signals.families())
 
 class HotLists:
     def __init__(self, replica: Replica) -> None:
-        self._commit, self._catalogue_changed_at = replica.registry.commit, replica.catalogue_changed_at
+        self._commit, self._corrected_at = replica.registry.commit, replica.corrected_at
         self._models, hot = replica.models, replica.models.hot()
         self._lists = dict(zip(AUDIENCES, encoding.hot_lists(hot.items, hot.priors), strict=False))
         summary = blend.summary(replica.models.blend)
@@ -39,7 +39,7 @@ class HotLists:
         stored = lists.read_shared(transaction.store, [*self._reports, *self._lists])
         changed = {name: value for name, value in self._reports.items() if value != stored[name]}
         are_close = np.zeros(len(self._lists), bool)
-        if self._catalogue_changed_at <= head.trending:  # or else a new boost must show at once
+        if self._corrected_at <= head.trending:  # a boost or a withdrawal must show at once
             are_close |= _are_close([stored[name] for name in self._lists], list(self._lists.values()))
         for audience, (name, packed) in enumerate(self._lists.items()):
             if not are_close[audience] and packed != stored[name]:

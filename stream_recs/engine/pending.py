@@ -41,7 +41,6 @@ class PendingCommit:
         self.guests = PendingGuests(dict(stored.links), self.profiles, replica.registry.commit)
         self.clock, self.latest = replica.registry.clock, replica.registry.clock.now
         self.training: list[tuple[Array, Array]] = []  # sequences and their examples
-        self.withdrawals: list[Array] = []
         self.returns: list[Array] = []
         self.repeat_samples: list[repeat_samples.RepeatSamples] = []
         self.ignored: list[int] = []  # the places of events that came too late to count
@@ -55,7 +54,9 @@ class PendingCommit:
         applied = 0
         for instruction in instructions:
             if self._breaks_a_run(instruction.event):
-                self._interact(interactions[applied : (applied := bisect_left(interactions.places, instruction.place))])
+                before = bisect_left(interactions.places, instruction.place)
+                self._interact(interactions[applied:before])
+                applied = before
             if not INSTRUCTIONS[type(instruction.event)](self, *instruction):
                 self.ignored.append(instruction.place)
         self._interact(interactions[applied:] if applied else interactions)
@@ -90,6 +91,7 @@ class PendingCommit:
         senders = {}  # by place, of the events that merged guests sent
         if owners := self.guests.owners(events):
             senders = {events.places[k]: events.users[k] for k in owners}
+            # An event of a forgotten account gets no user, and is left out below.
             events = replace(events, users=[owners.get(k, user) or "" for k, user in enumerate(events.users)])
         if self.users.forgotten_at or self.items.any_deleted or None in owners.values():
             events = self._without_late(events, senders)
@@ -114,15 +116,16 @@ class PendingCommit:
         owners = {user: owner for owner, user in enumerate(dict.fromkeys(events.users))}
         owner_of = np.fromiter(map(owners.__getitem__, events.users), np.int64, len(events))[by_time]
         users, in_order = list(owners), records.take(by_time)
-        for owner in repeat_samples.draw_users(len(users), self._history + len(self.counted_users)):
-            if profile := self.users.profile(users[owner]):
-                drawn = repeat_samples.sample(profile, in_order[owner_of == owner], self.scale)
-                self.repeat_samples += filter(None, [drawn])
+        for owner in repeat_samples.draw_users(users, self.users.profile, self._history + len(self.counted_users)):
+            if drawn := repeat_samples.sample(
+                self.users.profile(users[owner]), in_order[owner_of == owner], self.scale
+            ):
+                self.repeat_samples.append(drawn)
         with self.guests.contributing(self._contributed(events, records, senders)):
             updated = self.profiles.add(users, in_order, owner_of)
         self.returns.append(updated.returns)
         self.training.append((updated.sequences, updated.examples))
-        self.withdrawals.append(updated.withdrawals)
+        self.profiles.withdrawals.append(updated.withdrawals)
 
         is_counted = in_effect(records)
         self.counted_users += events.users if is_counted.all() else compress(events.users, is_counted)
@@ -153,15 +156,23 @@ def _merge(pending: PendingCommit, place: int, event: MergeEvent, ts: float) -> 
     guest, account = event.user, pending.guests.account_of(event.into)
     if guest == account:
         return True
-    if any(pending.users.predates_forgetting(user, ts) for user in (guest, event.into, account)):
+    users, guests = pending.users, pending.guests
+    if users.predates_forgetting(guest, ts):
         return False
-    pending.guests.log_in(guest, account, ts, place)
-    return True
+    forgotten_at = max(users.forgotten_at.get(user, 0) for user in (event.into, account))
+    if ts >= forgotten_at:
+        guests.log_in(guest, account, ts, place)
+    elif guest in guests.links:  # the forgotten user's visit must still leave the account that has it
+        guests.log_in(guest, None, ts, place)
+        if not guests.account_of(guest):
+            guests.unlink(guest)
+            users.forget(guest, forgotten_at, latest_erased=-1)
+    return ts >= forgotten_at
 
 
 def _forget(pending: PendingCommit, _place: int, event: ForgetEvent, ts: float) -> bool:
     erased, guests = pending.profiles.take(event.user), pending.guests
-    pending.withdrawals.append(profiles.withdrawals_of(erased, pending.scale))
+    pending.profiles.withdrawals.append(profiles.withdrawals_of(erased, pending.scale))
     latest_erased = float(np.maximum(erased["ts"], erased["rated_at"]).max(initial=-1))
     for user in [event.user, *(guest for guest in guests.of(event.user) if guests.account_of(guest) == event.user)]:
         guests.unlink(user)

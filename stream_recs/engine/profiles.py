@@ -13,6 +13,7 @@ from stream_recs.store import encoding
 class PendingProfiles:
     def __init__(self, users: PendingUsers, items: PendingItems, scale: profiles.Scale) -> None:
         self._users, self.items, self._scale = users, items, scale
+        self.withdrawals: list[Array] = []
 
     def add(self, users: list[str], records: Array, owners: Array) -> profiles.Updated:
         """Add each record to the profile of `users[owner]`."""
@@ -31,6 +32,16 @@ class PendingProfiles:
         self._users.rewrite(user, b"")
         self._count(np.append(history["item"][in_effect(history)], evicted[self.items.exist(evicted)]), -1)
         return history
+
+    def withdraw_shared(self, account: str, history: Array) -> None:
+        """Before a guest's history joins an account: of an item that both have, only the stronger is to count."""
+        own, _ = self._read([account])
+        _, in_own, in_history = np.intersect1d(own["item"], history["item"], return_indices=True)
+        if len(in_own):
+            pair = [np.frombuffer(each.tobytes(), INTERACTION) for each in (own[in_own], history[in_history])]
+            strengths = [profiles.as_sequence(each, self._scale)["strength"] for each in pair]
+            weaker = np.sort(np.where(strengths[0] < strengths[1], *pair), order="ts")
+            self.withdrawals.append(profiles.withdrawals_of(np.frombuffer(weaker.tobytes(), INTERACTION), self._scale))
 
     def record(self, user: str, item: int) -> bytes:
         """The user's INTERACTION with an item, or nothing."""

@@ -31,12 +31,13 @@ class _Saved(msgspec.Struct):
     settled: float = 0.0
     ahead: tuple[float, ...] = ()
     support: int | None = None
+    borrowed: float = 0.0
 
 
 def _clock_of(stored: JournalEntry | _Saved) -> Clock:
     if stored.support is None:  # format 1 stored only the time and the age
         return Clock(stored.clock, stored.age, stored.clock, (), QUORUM if stored.clock else 0)
-    return Clock(stored.clock, stored.age, stored.settled, stored.ahead, stored.support)
+    return Clock(stored.clock, stored.age, stored.settled, stored.ahead, stored.support, stored.borrowed)
 
 
 class Registry:
@@ -118,7 +119,7 @@ class Registry:
     def arrays(self) -> dict[str, Array]:
         clock, deleted_at = self.clock, dict(self.deleted_at)
         saved = _Saved(self.commit, self.token, clock.now, clock.age, self.names, self.metadata, deleted_at)
-        saved.settled, saved.ahead, saved.support = clock.settled, clock.ahead, clock.support
+        saved.settled, saved.ahead, saved.support, saved.borrowed = clock[2:]
         return {
             "registry.fields": np.frombuffer(msgspec.msgpack.encode(saved), np.uint8),
             "registry.status": self.status,

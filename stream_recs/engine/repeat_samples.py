@@ -1,18 +1,20 @@
 """Draws the samples that the model of repeats learns from: a user's history, and which of it they came back to next."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.recfunctions import require_fields
 
 from stream_recs.models import profiles
-from stream_recs.models.arrays import Array
+from stream_recs.models.arrays import GOLDEN_RATIO, Array
 from stream_recs.models.audiences import VISIT_GAP
 from stream_recs.models.records import HABIT, INTERACTION, LONGEST_HABITS, REPEAT_SAMPLE
 
 ALL_SAMPLED, MIN_SAMPLING_RATE = 30_000, 0.02  # after that many interactions, users are sampled ever more rarely
 MAX_SAMPLES = 50  # from one run
+USUAL_LENGTH = 100  # a longer history is sampled more rarely, so that it costs the journal no more
 
 
 class RepeatSamples(NamedTuple):
@@ -20,17 +22,20 @@ class RepeatSamples(NamedTuple):
     habits: bytes  # HABIT
 
 
-def draw_users(users: int, history: int) -> list[int]:
-    """Which of a run's users to sample, after this many interactions in the namespace."""
-    rate = max(ALL_SAMPLED / (history + 1), MIN_SAMPLING_RATE)
-    draws = (np.arange(users) + history) * ((5**0.5 - 1) / 2) % 1  # evenly spread, and the same for any writer
-    return np.flatnonzero(draws < rate).tolist()[:MAX_SAMPLES]
+def draw_users(users: Sequence[str], profile_of: Callable[[str], bytes], history: int) -> list[int]:
+    """Which of a run's users to sample, after `history` interactions in the namespace."""
+    rate = min(max(ALL_SAMPLED / (history + 1), MIN_SAMPLING_RATE), 1)
+    draws = (np.arange(len(users)) + history) * GOLDEN_RATIO % 1 / rate
+    chosen = np.flatnonzero(draws < 1).tolist()
+    lengths = (min(len(profile_of(users[k])) // INTERACTION.itemsize, LONGEST_HABITS) for k in chosen)
+    drawn = (k for k, length in zip(chosen, lengths, strict=True) if length and draws[k] * length < USUAL_LENGTH)
+    return list(islice(drawn, MAX_SAMPLES))
 
 
 def sample(profile: bytes, new: Array, scale: profiles.Scale) -> RepeatSamples | None:
     """What came next is what the user liked at the first instant of their `new` interactions, which are in order."""
     history, ts = np.frombuffer(profile, INTERACTION)[-LONGEST_HABITS:], new["ts"][0]
-    if not len(history) or ts <= history["ts"][-1]:
+    if ts <= history["ts"][-1]:
         return None
     first = np.frombuffer(new[new["ts"] == ts].tobytes(), INTERACTION)
     next_items = set(first["item"][profiles.as_sequence(first, scale)["strength"] > 0].tolist())

@@ -68,7 +68,7 @@ class Replica:
         self.registry = Registry()
         self.models = Ensemble(settings.factors, settings.negative_ratio, settings.seed)
         self.foreign_commits = 0  # of events, by other writers
-        self.catalogue_changed_at = 0  # the last commit that the models have learned which may have changed a boost
+        self.corrected_at = 0  # the last commit that the models have learned which changed a boost or withdrew weight
         self.fingerprints = OrderedDict[int, Fingerprint]()  # of the latest commits that the models have learned
         self._trained_to = 0
         self._untrained: list[_Untrained] = []
@@ -140,6 +140,7 @@ class Replica:
                 models.learn(np.frombuffer(sequences, SEQUENCE), examples, commit)
         if entry.withdrawals:
             models.withdraw(np.frombuffer(entry.withdrawals, WITHDRAWAL), commit)
+            self.corrected_at = commit
         if entry.items:
             models.set_users(items["item"], items["users"], commit)
         if entry.metadata or entry.removed:
@@ -155,7 +156,7 @@ class Replica:
     def _set_boosts(self, metadata: Mapping[int, Metadata], commit: int) -> None:
         boosts = [1 if each.boost is None else each.boost for each in metadata.values()]
         self.models.set_boosts(np.array(list(metadata), np.int64), np.array(boosts, float))
-        self.catalogue_changed_at = commit
+        self.corrected_at = commit
 
     def sequence_of(self, interactions: Array) -> Array:
         return profiles.as_sequence(_read_only(interactions), self.scale)

@@ -1,7 +1,7 @@
 """What one commit changes about users: profiles, tombstones and expiry. It does no I/O."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -76,9 +76,10 @@ class PendingUsers:
         deleted = [*(user for user, profile in self.profiles.items() if not profile), *self.expired]
         evicted = {user: bytes(own.bits) for user, own in self._evicted.items() if user in kept}
 
-        # A visitor's stamp is renewed once in each tick, and not at every click.
+        # A visitor has nothing lasting, and can expire. Their stamp is renewed once in each tick, not at every click.
         users = np.array(list(self.profiles), object)
-        was_visitor, is_visitor = _are_visitors(*before), _are_visitors(*after)
+        was_visitor, is_visitor = _have_none(lasting, *before), _have_none(lasting, *after)
+        was_blank, is_blank = _have_none(in_effect, *before), _have_none(in_effect, *after)
         is_fresh = was_visitor & (last_seen(*before) // tick == last_seen(*after) // tick)
         active_guests = [guest for guest in links if guest in stored.profiles.whole]
         unlinked = [guest for guest in stored.links if guest not in links]
@@ -91,6 +92,8 @@ class PendingUsers:
             },
             deleted=deleted,
             evicted={user: bits for user, bits in evicted.items() if bits != stored.profiles.evicted.get(user, b"")},
+            blank=users[is_blank & ~was_blank].tolist(),
+            no_longer_blank=users[was_blank & ~is_blank].tolist(),
             stamp=age + tick,
             stamped=[*users[is_visitor & ~is_fresh], *active_guests],
             unstamped=[*users[was_visitor & ~is_visitor], *deleted, *unlinked],
@@ -99,10 +102,10 @@ class PendingUsers:
         )
 
 
-def _are_visitors(interactions: Array, starts: Array) -> Array:
-    """Which profiles can expire: those that are not empty, and have no rating, purchase or dislike."""
-    are_visitors: Array = (np.diff(starts_of(lasting(interactions))[starts]) == 0) & (np.diff(starts) > 0)
-    return are_visitors
+def _have_none(test: Callable[[Array], Array], interactions: Array, starts: Array) -> Array:
+    """Which profiles are not empty, but have no interaction that passes the test."""
+    have_none: Array = (np.diff(starts_of(test(interactions))[starts]) == 0) & (np.diff(starts) > 0)
+    return have_none
 
 
 def _split(profile: bytes, older: bytes | None) -> Split:

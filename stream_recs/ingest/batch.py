@@ -16,7 +16,7 @@ from pydantic_core import to_json
 
 from stream_recs.errors import explain
 from stream_recs.ingest.events import Event
-from stream_recs.ingest.fields.plans import FIELDS, NEED_NO_READING
+from stream_recs.ingest.fields.plans import AMOUNTS, FIELDS, NEED_NO_READING
 from stream_recs.ingest.kind_names import KindNames
 from stream_recs.ingest.kinds import kinds_under
 from stream_recs.ingest.mappings.cases import IncompleteEvent
@@ -85,7 +85,7 @@ class Instruction(NamedTuple):
     ts: float
 
 
-# Of an event that has an id: that id, its stated time, and whatever else it says.
+# Of an event that has an id: that id, a time in which a retry may differ a little, and all else that it says.
 Identity = tuple[str, float | None, object]
 
 
@@ -199,11 +199,12 @@ class Batch:
             columns.ratings.append(rating)
             columns.times.append(ts)
             if fields["id"] is not None:
-                self.identities[place] = fields["id"], fields["ts"], (kind, user, item, rating, fields.get("value"))
+                amounts = fields.get("value"), fields.get("quantity")
+                self.identities[place] = _identity(fields["id"], fields["ts"], kind, user, item, rating, *amounts)
         else:
             self.instructions.append(Instruction(place, model, ts))
             if fields["id"] is not None:
-                self.identities[place] = model.id, model.ts, model.model_dump(exclude={"ts"}, exclude_unset=True)
+                self.identities[place] = model.id, None, model.model_dump(exclude_unset=True)
         self._size = place + 1
         return [named]
 
@@ -261,12 +262,9 @@ class Batch:
         columns.ratings += part["rating"]
         columns.times += part["time"]
         if any(part["id"]):
-            named = (part[name] for name in ("place", "id", "ts", "kind", "user", "item", "rating", "value"))
-            self.identities |= {
-                place: (event_id, ts, (kind, user, item, rating, value))
-                for place, event_id, ts, kind, user, item, rating, value in zip(*named, strict=True)
-                if event_id is not None
-            }
+            rows = zip(*(part[name] for name in ("id", "ts", "kind", "user", "item", "rating", *AMOUNTS)), strict=True)
+            placed = zip(part["place"], rows, strict=True)
+            self.identities |= {place: _identity(*row) for place, row in placed if row[0] is not None}
 
     def reject(self, reason: str, origin: object, payload: bytes) -> None:
         self.rejects.append(Reject(self._size, reason, str(origin), payload))
@@ -305,6 +303,13 @@ class Batch:
         if ts > arrival + MAX_AHEAD:
             raise ValueError("ts: more than a day in the future" + ("" if sent is None else " when it was sent"))
         return ts if ts < min(arrival + KAFKA_PRECISION, self._now) else arrival
+
+
+def _identity(event_id: str, ts: float | None, kind: str, user: str, item: str, rating: Any, *amounts: Any) -> Identity:
+    """Where the latest event stands, another time makes another event, however close it is."""
+    if rating is not None or kind in ("dislike", "unrate"):
+        return event_id, None, (kind, user, item, rating, amounts, ts)
+    return event_id, ts, (kind, user, item, amounts)
 
 
 def _are_all_before(times: list[Any], now: float) -> bool:

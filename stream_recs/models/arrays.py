@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 CACHE_LINE = 64  # bytes
+GOLDEN_RATIO = (5**0.5 - 1) / 2  # the fractions of its multiples sample a stream evenly, in step with no period in it
 
 
 def starts_of(lengths: Any) -> Array:

@@ -91,7 +91,7 @@ class Ensemble:
 
     def withdraw(self, withdrawals: Array, commit: int) -> None:
         rows, self._hot = self.rows.of[withdrawals["item"]], None
-        popularity.withdraw(self.state.popularity, rows, withdrawals)
+        backfill.withdraw(self.state.backfill, self.state.popularity, rows, withdrawals)
         changes.mark(self.state.changes, rows, commit)
 
     def turn_back(self, settled: float, ts: float) -> None:

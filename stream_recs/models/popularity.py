@@ -39,8 +39,8 @@ FEW = 100.0  # with fewer interactions than this, smoothing is reduced so that i
 RECENT = 1 << 15  # how many of the latest interactions popular negatives are drawn from
 
 # A silence is a gap of many mean gaps. So that a history outweighs the first few interactions after one, it decays the
-# counts by at most LONGEST_GAP, and no further than until the leading item has LEADER_FLOOR usual interactions left.
-SILENCE_MEAN_GAPS, SHORTEST_SILENCE, LONGEST_GAP = 300, 5 * MINUTE, 30 * DAY
+# counts by at most LONGEST_SILENCE, and only until the leading item has LEADER_FLOOR usual interactions left.
+SILENCE_MEAN_GAPS, SHORTEST_SILENCE, LONGEST_SILENCE = 300, 5 * MINUTE, 30 * DAY
 MIN_GAPS = 200  # for a mean
 LEADER_FLOOR, HISTORY_PER_FLOOR = 10.0, 1000  # a short history keeps one for each thousand that it has
 
@@ -50,10 +50,12 @@ TOTALS = np.dtype(
         ("interactions", "<i8"),
         ("mean_weight", "<f8"),
         ("first", "<f8"),  # when the clock started
+        ("stalls", "<i8"),
         ("gaps", "<i8"),
         ("mean_gap", "<f8"),
     ]
 )
+SLIGHT_STALL = 0.25  # half-lives
 STALLS = 64  # the latest gaps that are remembered, of those in which decay stopped at a floor
 
 
@@ -63,7 +65,7 @@ class Popularity(NamedTuple):
     unit: Annotated[Array, "half-life"]  # what a weight of 1 adds to a count now
     total: Annotated[Array, "half-life"]  # the sum of the counts
     rescaled: Annotated[Array, "half-life"]  # log₂ of all that `unit` has been divided by
-    stalled_at: Annotated[Array, "stall"]  # when each ended, latest last
+    stalled_at: Annotated[Array, "stall"]  # a ring buffer of when each ended
     stalled_for: Annotated[Array, "stall", "half-life"]  # the half-lives of decay that it lost
     recent: Annotated[Array, "interaction"]  # a ring buffer of the latest interactions' rows
     recent_counts: Annotated[Array, "row"]  # how often each row is in `recent`
@@ -81,7 +83,7 @@ def untrained() -> Popularity:
         stalled_for=np.zeros((STALLS, len(HALF_LIVES))),
         recent=np.zeros(RECENT, np.int32),
         recent_counts=np.zeros(0, np.int32),
-        totals=np.array([(0, 0, 1, 0, 0, 0)], TOTALS),
+        totals=np.array([(0, 0, 1, 0, 0, 0, 0)], TOTALS),
     )
 
 
@@ -92,8 +94,8 @@ def purge(popularity: Popularity, is_released: Array, replacement: int) -> None:
     popularity.recent_counts[replacement] += stale.sum()
 
 
-def withdraw(popularity: Popularity, rows: Array, withdrawals: Array) -> None:
-    """Take from the counts what these interactions have left in them."""
+def withdraw(popularity: Popularity, rows: Array, withdrawals: Array) -> tuple[Array, Array]:
+    """Take from the counts what these interactions have left in them. Returns each row, and what it has lost."""
     elapsed = (popularity.totals[0]["clock"] - withdrawals["ts"]).clip(min=0)[:, None]
     stalled_since = (popularity.stalled_at > withdrawals["ts"][:, None]) @ popularity.stalled_for
     half_lives = (elapsed / np.array(SECONDS) - stalled_since).clip(0, 60)
@@ -101,9 +103,14 @@ def withdraw(popularity: Popularity, rows: Array, withdrawals: Array) -> None:
     rows, which = np.unique(rows, return_inverse=True)
     amounts = np.zeros((len(rows), len(SECONDS)))
     np.add.at(amounts, which, withdrawals["weight"][:, None] * popularity.unit * 2.0**-half_lives * is_counted)
+    return rows, subtract(popularity, rows, amounts)
+
+
+def subtract(popularity: Popularity, rows: Array, amounts: Array) -> Array:
     amounts = np.minimum(amounts, popularity.counts[rows])
     popularity.counts[rows] -= amounts
     popularity.total[:] = (popularity.total - amounts.sum(axis=0)).clip(min=0)
+    return amounts
 
 
 @part
@@ -112,14 +119,13 @@ def advance(popularity: Popularity, ts: float) -> None:
     totals = popularity.totals[0]
     if totals["clock"] == 0:
         totals["clock"] = totals["first"] = ts
-    gap, has_stalled = max(ts - totals["clock"], 0.0), False
+    gap, stall = max(ts - totals["clock"], 0.0), -1
     for h in range(len(SECONDS) if gap > 0 else 0):
-        growth = _growth(popularity, h, gap)
+        growth, has_stalled = _growth(popularity, h, gap)
         popularity.unit[h] *= growth
-        if gap > SECONDS[h] / 2 and gap / SECONDS[h] - np.log2(growth) > 0.25:
-            if not has_stalled:
-                _begin_stall(popularity, ts)
-            has_stalled, popularity.stalled_for[-1, h] = True, gap / SECONDS[h] - np.log2(growth)
+        if has_stalled:
+            stall = stall if stall >= 0 else _stall_ending(popularity, ts)
+            popularity.stalled_for[stall, h] += gap / SECONDS[h] - np.log2(growth)
         if popularity.unit[h] > 2.0**60:
             _rescale(popularity, h)
     totals["clock"] = max(ts, totals["clock"])
@@ -130,14 +136,15 @@ def advance(popularity: Popularity, ts: float) -> None:
 @kernel
 def growths(popularity: Popularity, gap: float) -> Array:
     """[half-life] What a gap would multiply each unit by."""
-    return np.array([_growth(popularity, h, gap) for h in range(len(SECONDS))])
+    return np.array([_growth(popularity, h, gap)[0] for h in range(len(SECONDS))])
 
 
 @part
-def _growth(popularity: Popularity, h: int, gap: float) -> float:
-    totals = popularity.totals[0]
+def _growth(popularity: Popularity, h: int, gap: float) -> tuple[float, bool]:
+    """What a gap multiplies the unit by, and whether that is less than its time alone would."""
+    totals, in_full = popularity.totals[0], 2.0 ** min(min(gap, LONGEST_SILENCE) / SECONDS[h], 60.0)
     usual = popularity.unit[h] * totals["mean_weight"]
-    growth = min(2.0 ** min(min(gap, LONGEST_GAP) / SECONDS[h], 60.0), popularity.total[h] / (FLOOR * usual))
+    growth = min(in_full, popularity.total[h] / (FLOOR * usual))
     if totals["gaps"] > MIN_GAPS and gap > max(SILENCE_MEAN_GAPS * totals["mean_gap"], SHORTEST_SILENCE):
         leader = 0.0
         for row in range(len(popularity.counts)):
@@ -145,16 +152,20 @@ def _growth(popularity: Popularity, h: int, gap: float) -> float:
         before_silence = 2.0 ** min(SILENCE_MEAN_GAPS * totals["mean_gap"] / SECONDS[h], 60.0)
         floor = min((totals["interactions"] + 1) / HISTORY_PER_FLOOR, LEADER_FLOOR)
         growth = min(growth, max(before_silence, leader / floor))
-    return float(max(growth, 1.0))
+    return float(max(growth, 1.0)), growth < in_full or gap > min(LONGEST_SILENCE, 60 * SECONDS[h])
 
 
 @part
-def _begin_stall(popularity: Popularity, ts: float) -> None:
-    for k in range(STALLS):
-        is_last = k == STALLS - 1
-        popularity.stalled_at[k] = ts if is_last else popularity.stalled_at[k + 1]
-        for h in range(len(SECONDS)):
-            popularity.stalled_for[k, h] = 0.0 if is_last else popularity.stalled_for[k + 1, h]
+def _stall_ending(popularity: Popularity, ts: float) -> int:
+    """Where to record a stall that ends now. Slight ones in a row share a place."""
+    totals, lost = popularity.totals[0], 0.0
+    for h in range(len(SECONDS)):
+        lost = max(lost, popularity.stalled_for[totals["stalls"] % STALLS, h])
+    if lost > SLIGHT_STALL:
+        totals["stalls"] += 1
+        popularity.stalled_for[totals["stalls"] % STALLS] = 0
+    popularity.stalled_at[totals["stalls"] % STALLS] = ts
+    return int(totals["stalls"] % STALLS)
 
 
 @part

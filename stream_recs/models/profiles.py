@@ -13,7 +13,7 @@ from stream_recs.models.arrays import Array, ranges, starts_of
 from stream_recs.models.audiences import VISIT_GAP
 from stream_recs.models.co_ratings import PAGE
 from stream_recs.models.evicted import Evicted
-from stream_recs.models.flags import BOUGHT, CLICKED, DISLIKED, PAIRED
+from stream_recs.models.flags import BOUGHT, CLICKED, DISLIKED, KIND_BITS, PAIRED
 from stream_recs.models.kernel import kernel, part
 from stream_recs.models.records import (
     EXAMPLE,
@@ -34,6 +34,8 @@ COUNT_AGAIN_AFTER = 86_400.0  # someone who comes back to an item after a day aw
 # A rating's strength, by where it lies on the scale from 0 to 1.
 DISLIKED_BELOW, LIKED_FROM = 0.5, 0.7
 NEGATIVE, LUKEWARM, LIKED = -1.0, 0.25, 2.0  # a liked rating rises from there, by 1 at the top of the scale
+
+_LIKE = KIND_BITS["like"]
 
 
 class Scale(NamedTuple):
@@ -312,10 +314,19 @@ def _add_purchases(stored: Any, new: Any) -> None:
     """A refund that finds no purchase waits for an older one to arrive, and meanwhile its item is of no interest."""
     if stored["purchases"] < 0 < new["purchases"] and new["ts"] > stored["ts"]:
         stored["purchases"] = 0  # the refund was for a purchase from before the stream began
+    was_bought_later = stored["purchases"] == 1 and new["ts"] < stored["opinion_at"] and not _has_other_opinion(stored)
+    if new["purchases"] < 0 and was_bought_later:
+        return
     stored["purchases"] = min(max(stored["purchases"] + new["purchases"], -127), 127)
     stored["flags"] = stored["flags"] & ~BOUGHT | BOUGHT * (stored["purchases"] > 0)
     if stored["purchases"] < 0:
         stored["weight"], stored["ts"] = 0.0, max(stored["ts"], new["ts"])
+
+
+@part
+def _has_other_opinion(interaction: Any) -> bool:
+    """Without one, `opinion_at` is the time of the latest purchase."""
+    return bool(interaction["kinds"] & _LIKE or interaction["flags"] & DISLIKED or interaction["rated_at"] >= 0)
 
 
 @part

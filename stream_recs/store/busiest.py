@@ -8,14 +8,13 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from stream_recs.models.arrays import Array
+from stream_recs.models.arrays import GOLDEN_RATIO, Array
 from stream_recs.store import catalogue
 from stream_recs.store.connection import Store
 from stream_recs.store.transaction import Transaction
 
 STRETCH = 64_000  # interactions
 SAMPLE = 500  # of a stretch, or of all interactions while they are fewer
-GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples fall in step with no period in a stream
 
 
 def count(transaction: Transaction, users: Sequence[str], items: Array) -> None:

@@ -27,11 +27,12 @@ _STORED_NAMES = {"training": "runs", "metadata": "listings", "removed": "gone"}
 class JournalEntry(msgspec.Struct, omit_defaults=True, gc=False, rename=_STORED_NAMES):
     parent: str  # the token of the commit before
     token: str
-    clock: float  # this and the next four are the fields of a `Clock`
+    clock: float  # this and the next five are the fields of a `Clock`
     age: float
     settled: float = 0.0
     ahead: tuple[float, ...] = ()
     support: int | None = None
+    borrowed: float = 0.0
     names: list[str] = []  # of new items, which take the next numbers
     items: bytes = b""  # ITEM_CHANGE
     training: list[tuple[bytes, bytes]] = []  # arrays of SEQUENCE, each with its array of EXAMPLE

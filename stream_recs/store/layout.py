@@ -25,6 +25,7 @@ class Keys:
         self.profiles = own + "profiles"
         self.older_profiles = own + "profiles:older"
         self.evicted = own + "profiles:evicted"
+        self.blank_profiles = own + "profiles:blank"
         self.busiest = own + "busiest:"
         self.visitors = own + "visitors"
         self.accounts = own + "accounts"

@@ -54,7 +54,7 @@ def completed(store: Store, found: Mapping[str, bytes | None]) -> Profiles:
         elif value and value.startswith(SPLIT):
             split.append(user)
         elif value:
-            whole[user] = format_1.profile(value)
+            whole[user] = format_1.profile(value, store.settings)
     for first in range(0, len(split), SPLIT_AT_ONCE):
         some = split[first : first + SPLIT_AT_ONCE]
         pipeline = store.redis.pipeline()  # one transaction, since another writer may have changed the parts by now
@@ -99,6 +99,7 @@ def delete(transaction: Transaction, users: Collection[str]) -> None:
     keys = transaction.keys
     for key in (keys.profiles, keys.older_profiles, keys.evicted, keys.lists, keys.older_seen):
         transaction.write_all("HDEL", key, users)
+    transaction.write_all("SREM", keys.blank_profiles, users)
 
 
 def _joined(older: bytes, value: bytes) -> bytes:

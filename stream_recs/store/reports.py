@@ -12,7 +12,9 @@ def totals(store: Store) -> tuple[int, int, int, int]:
     """The numbers of accepted interactions, rejected events, users, and items that have users."""
     with store.explained():
         head = current_head(store)
-        return head.events, head.rejected, store.redis.hlen(store.keys.profiles), store.redis.zcard(store.keys.popular)
+        keys, pipeline = store.keys, store.redis.pipeline(transaction=False)
+        profiles, blank, items = pipeline.hlen(keys.profiles).scard(keys.blank_profiles).zcard(keys.popular).execute()
+    return head.events, head.rejected, profiles - blank, items
 
 
 def clock(store: Store) -> float:

@@ -29,6 +29,8 @@ class UserChanges:
     splits: dict[str, Split]  # how the long ones among them are stored
     deleted: list[str]
     evicted: dict[str, bytes]
+    blank: list[str]  # whose profiles now hold only withdrawals and refunds, so that they count as no users,
+    no_longer_blank: list[str]  # and whose did
     stamp: float  # the stream's age, to record as last activity. A user expires a retention period after it
     stamped: list[str]
     unstamped: list[str]
@@ -65,6 +67,8 @@ def write(transaction: Transaction, changes: UserChanges) -> None:
     keys = transaction.keys
     profiles.write(transaction, changes.profiles, changes.splits)
     profiles.write_evicted(transaction, changes.evicted)
+    transaction.write_all("SADD", keys.blank_profiles, changes.blank)
+    transaction.write_all("SREM", keys.blank_profiles, changes.no_longer_blank)
     profiles.delete(transaction, changes.deleted)
     busiest.remove(transaction, "user", changes.deleted)
 

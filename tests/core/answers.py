@@ -19,6 +19,13 @@ def answers(recs, users, items):
     )
 
 
+def as_in_format_1(history):
+    return [
+        {name: getattr(each, name) for name in ("item", "title", "ts", "rating", "bought", "disliked")}
+        for each in history
+    ]
+
+
 def exact(recs, users, items):
     """What follows from the events alone, whatever the models make of them."""
     redis, keys, letters = recs.store.redis, recs.store.keys, dead_letters.latest(recs.store, 1000)
@@ -33,7 +40,7 @@ def exact(recs, users, items):
         "tombstones": sorted(redis.hgetall(keys.forgotten).items()),
     }
     for user in users:
-        found[f"history of {user}"] = recs.history(user)
+        found[f"history of {user}"] = as_in_format_1(recs.history(user))
         found[f"users like {user}"] = recs.similar_users(user, metric="euclidean")
     for item in items:
         for metric in ("euclidean", "pearson", "cosine"):

@@ -15,6 +15,7 @@ def test_only_the_same_event_is_a_repeat(recs):
         *(click("u", "A"), click("u", "B"), click("v", "A"), click("u", "A", DAY), rate("u", "A", 1)),
         *(rate("u", "A", 2), buy("u", "A", value=1), buy("u", "A", value=2), merge("g", "u"), merge("h", "u")),
         *(listing("A", hidden=True), listing("B", hidden=True), listing("B", hidden=False), forget("v", 1)),
+        *(buy("u", "A", value=1, quantity=2), rate("u", "A", 1, 5), click("v", "C", 5), forget("v", 9)),
     ]
     events = [event | {"id": 1} for event in different]
     assert recs.learn(events + events).accepted == len(events)

@@ -14,6 +14,7 @@ from stream_recs.store import layout
 from stream_recs.store.head import current_head
 from stream_recs.store.migrations import upgrading
 
+from .answers import as_in_format_1
 from .scenes import START, click, forget, ids, listing, merge, rate, visit
 
 SAVED = Path(__file__).with_name("formats")
@@ -25,7 +26,7 @@ def answers(recs, users, items):
         [
             recs.stats(),
             recs.popular(1000),
-            [(recs.history(user), recs.similar_users(user, metric="euclidean")) for user in users],
+            [(as_in_format_1(recs.history(user)), recs.similar_users(user, metric="euclidean")) for user in users],
             [recs.similar(item, metric="euclidean") for item in items],
         ]
     )

@@ -66,6 +66,17 @@ def test_forgetting_one_leaves_the_other_with_only_their_own(recs, learn, gone, 
     assert gone not in repr(contents(recs))
 
 
+def test_a_visit_moves_though_the_account_had_the_item_in_between(recs, learn):
+    between = [buy("cookie", "ring", DAY - 20), click("alice", "ring", DAY - 10, "view")]
+    learn([*ALICES, *between, *BOBS])
+    assert (state(recs, "alice")["ring"], state(recs, "bob")) == ((None, False, False), {"ring": (None, True, False)})
+
+
+def test_a_forget_that_overtakes_its_merge_still_takes_the_visit(recs, learn):
+    learn([*ALICES, BOBS[0], forget("bob", 2 * DAY), BOBS[1], click("cookie", "late", DAY + 5)])
+    assert ids(recs.history("alice")) == ["kettle"] == ids(recs.popular())
+
+
 def test_a_long_visit_moves_whole_and_a_deleted_item_does_not_return(recs):
     items = [f"i{k}" for k in range(400)]
     recs.learn([*ALICES, *visit("cookie", items, DAY)])

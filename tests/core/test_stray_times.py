@@ -45,6 +45,17 @@ def test_stray_times_move_neither_the_clock_nor_retention(recs, learn, days):
     assert ids(recs.trending(1)) == ["today"]
 
 
+@pytest.mark.parametrize(
+    ("visits", "days"), [(1500, range(22, 900, 22)), (1500, [200, 400, 900] * 20), (17, [200, 400, 900])]
+)
+def test_more_strays_or_a_short_history_expire_nothing(recs, learn, visits, days):
+    recs.learn(stories(visits))
+    learn([click("stray", f"x{k}", day * DAY + k) for k, day in enumerate(sorted(days))])
+    for k in range(30):
+        recs.learn([{"user": f"live {k}", "item": "today"}])
+    assert recs.stats().users == visits + 1 + 30
+
+
 def test_strays_in_the_middle_of_a_stream_never_add_up(recs):
     for k in range(30):
         recs.learn([*stories(200, 200 * k), *([click("stray", "x", (100 + 50 * k) * DAY)] if k > 3 else [])])

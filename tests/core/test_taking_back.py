@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from .scenes import DAY, HOUR, buy, chart, click, crowd, forget, ids, listing, rate, refund, scores, two_camps
+from .scenes import DAY, HOUR, buy, chart, click, crowd, forget, ids, listing, merge, rate, refund, scores, two_camps
 
 OVERRULING = [{"kind": "like"}, {"kind": "purchase"}, {"kind": "rating", "rating": 3.5}, {"kind": "unrate"}]
 NOT_OVERRULING = [{"kind": "click"}, {"kind": "cart"}, {"kind": "rating", "rating": 3}, {"kind": "refund"}]
@@ -43,16 +43,17 @@ def test_a_refund_takes_back_one_purchase_in_any_order(recs):
 
 
 def test_a_refund_does_not_cancel_a_later_purchase(recs, learn):
-    learn([refund("u", "A", 0), buy("u", "A", DAY)])
-    assert recs.history("u")[0].bought
+    learn([refund("u", "A", 0), buy("u", "A", 100), buy("v", "A", 100)])
+    learn([refund("v", "A", 0)])
+    assert (recs.history("u")[0].bought, recs.history("v")[0].bought) == (True, True)
 
 
 @pytest.mark.parametrize("fields", [{"kind": "refund", "value": 12.5}, {"quantity": -1}, {"value": -12.5}])
 def test_a_refund_is_no_sign_of_interest(recs, fields):
     recs.learn(chart("AB"))
-    before = recs.trending(), recs.popular(), recs.stats().events
+    before = recs.trending(), recs.popular(), recs.stats()
     assert recs.learn([buy(f"u{k}", item, 5) | fields for k in range(20) for item in ("B", "boot")]).accepted == 40
-    assert (recs.trending(), recs.popular(), recs.stats().events) == before
+    assert (recs.trending(), recs.popular(), recs.stats()) == before
     assert (recs.history("u1"), recs.recommend("u1")) == ([], recs.trending())
 
 
@@ -73,6 +74,29 @@ def test_forget_takes_a_crowds_weight_out_of_trending(recs, days, pause):
     assert ids(recs.trending(1)) == ["spam"]
     recs.learn(forget(f"bot {k}", at + 1) for k in range(300))
     assert "spam" not in ids(recs.trending(20) + recs.recommend("a0") + recs.recommend("b1"))
+
+
+@pytest.mark.parametrize("how", ["slowly", "in a backfill", "as guests"])
+def test_forget_takes_the_weight_however_it_came(recs, how):
+    if how == "in a backfill":
+        recs.learn(crowd("today", 30, 400 * DAY))
+    step = 300 if how == "slowly" else 0
+    bots = [click(f"bot {k}", "spam", 4100 + step * k) for k in range(300)]
+    recs.learn([*two_camps(), click("real", "spam", 4000), *bots])
+    assert "spam" in ids(recs.trending(2))
+    names = [bot["user"] for bot in bots]
+    if how == "as guests":
+        recs.learn(merge(name, "master", 5000) for name in names)
+    recs.learn(forget(name, 500 * DAY) for name in (["master"] if how == "as guests" else names))
+    assert "spam" not in ids(recs.trending(10) + recs.recommend("a0") + recs.recommend("b1"))
+
+
+def test_forget_rewrites_the_lists_even_if_little_probability_moves(recs, monkeypatch):
+    recs.learn([*two_camps(), click("real", "spam", 4000), *crowd("spam", 300, 4000)])
+    assert "spam" in ids(recs.recommend("a0"))
+    monkeypatch.setattr("stream_recs.engine.hot_lists.MAX_DRIFT", 1)
+    recs.learn(forget(fan["user"], 4001) for fan in crowd("spam", 300, 4000))
+    assert "spam" not in ids(recs.recommend("a0"))
 
 
 def test_forget_leaves_what_others_added(recs):

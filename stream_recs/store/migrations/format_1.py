@@ -13,7 +13,8 @@ import numpy as np
 from stream_recs.models.arrays import Array, starts_of
 from stream_recs.models.audiences import VISIT_GAP
 from stream_recs.models.flags import BOUGHT, DISLIKED, KIND_BITS
-from stream_recs.models.records import HABIT_UNIT, INTERACTION, opinion_times
+from stream_recs.models.records import HABIT_UNIT, INTERACTION, RATING_UNIT, opinion_times
+from stream_recs.settings import Settings
 
 ROW_WIDTHS = (4, 8)  # the first byte of a row
 
@@ -106,13 +107,15 @@ def snapshot_arrays(snapshot: bytearray) -> dict[str, Array]:
     return {name: array for name, array in arrays.items() if not name.startswith("_")}
 
 
-def profile(value: bytes) -> bytes:
-    """A record had no counts, no kinds and no time of an opinion."""
+def profile(value: bytes, settings: Settings) -> bytes:
+    """A record had no counts, no kinds and no time of an opinion. Its weight took in that of a purchase."""
     old = np.frombuffer(value, _INTERACTION)
     new = np.zeros(len(old), INTERACTION)
     new[list(_INTERACTION.names or ())] = old
     new["purchases"] = old["flags"] & BOUGHT > 0
-    new["opinion_at"] = opinion_times(old["ts"]) * (old["flags"] & (BOUGHT | DISLIKED) > 0)
+    new["weight"][(old["flags"] & BOUGHT > 0) & (old["weight"] <= np.float32(settings.kind_weights["purchase"]))] = 0
+    is_liked = old["rating"] >= RATING_UNIT * (0.3 * settings.rating_min + 0.7 * settings.rating_max)
+    new["opinion_at"] = opinion_times(old["ts"]) * (is_liked | (old["flags"] & (BOUGHT | DISLIKED) > 0))
     new["kinds"] = KIND_BITS["purchase"] * new["purchases"]
     new["visits"], new["habit"] = 1, HABIT_UNIT
     new["last_visit"] = np.cumsum(np.diff(old["ts"], prepend=-np.inf) >= VISIT_GAP)
