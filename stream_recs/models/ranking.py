@@ -67,7 +67,7 @@ def rank_users(
     """Each user's picks for this visit and then for their return, end to end; those two lengths; and their vectors.
 
     The `hot` rows are candidates for everyone. A user who `is_away` has ended their visit, and gets no picks for it.
-    Without `profiles`, the items that a user has had are ranked as new ones are.
+    Without `profiles`, the items that a user has had are scored as new ones are, and not by the model of repeats.
     """
     users, space = len(starts) - 1, scratch.candidates
     picks, lengths, filled = np.empty(users * 2 * MAX_PICKS, PICK), np.zeros((users, 2), np.int64), 0
@@ -85,25 +85,27 @@ def rank_users(
         candidates.clear_places(space, found.rows)
 
         own = profiles[starts[user] : starts[user + 1]][-LONGEST_HABITS:]
-        _describe_own(state, own, sequence[len(sequence) - len(own) :], scratch)
+        own_sequence = sequence[len(sequence) - len(own) :]
+        _describe_own(state, own, own_sequence, scratch)
 
-        candidates.mark_seen(space, sequence, len(profiles) > 0)
+        candidates.mark_seen(space, sequence, True)
+        wanted = min(SHORTEST_LIST + 2 * len(history), LONGEST_LIST)
         for moment in range(1 if is_away[user] else 0, 2):
             audience = _audience_of(max(len(sequence), 1), moment == 0)
             weights = scoring.weights[audience, :FIRST_PRIOR]
             _score(found.rows, len(hot), audience, weights, scratch)
-            wanted = min(SHORTEST_LIST + 2 * len(history), LONGEST_LIST) if len(profiles) else MAX_PICKS
-            length = _choose(found.rows, wanted, scratch)
+            length = _choose(found.rows, False, scratch.best[:wanted], scratch)
+            if not len(profiles):
+                length += _choose(found.rows, True, scratch.best[length : length + MAX_REPEATS], scratch)
             best = scratch.best[:length]
             reasons.find(state, space, history, best, scratch.features, weights, scratch.reasons)
             _write_picks(best, len(sequence), scratch, picks[filled:])
-            lowest = scratch.scores[best[-1]] if length == wanted else F32(NEVER / 2)
-            new_mass = _mass_of_new(found.rows, audience, scratch)
-            chosen = _choose_repeats(
-                state, sequence[len(sequence) - len(own) :], moment == 0, new_mass, lowest, scratch
-            )
-            _write_repeats(state, scoring, audience, chosen, scratch, picks[filled + length :])
-            length += chosen
+            if len(own):
+                lowest = scratch.scores[best[-1]] if length == wanted else F32(NEVER / 2)
+                new_mass = _mass_of_new(found.rows, audience, scratch)
+                count = _choose_repeats(state, own_sequence, moment == 0, new_mass, lowest, scratch)
+                _write_repeats(state, scoring, audience, count, scratch, picks[filled + length :])
+                length += count
             lengths[user, moment] = length
             filled += length
         candidates.mark_seen(space, sequence, False)
@@ -130,16 +132,15 @@ def _score(rows: Array, hot_count: int, audience: int, weights: Array, scratch: 
 
 
 @part
-def _choose(rows: Array, length: int, scratch: Scratch) -> int:
-    """Put into `scratch.best` up to `length` new items, and return their number."""
-    scores, best = scratch.scores, scratch.best
-    new, threshold = 0, F32(NEVER / 2)
+def _choose(rows: Array, are_seen: bool, best: Array, scratch: Scratch) -> int:
+    """Fill `best` with the places of the best candidates that the user has seen, or has not. Returns their number."""
+    scores, count, threshold = scratch.scores, 0, F32(NEVER / 2)
     for c in range(len(rows)):
-        if scores[c] > threshold and not scratch.candidates.seen[rows[c]]:
-            new = keep_best(best, new, length, scores, c)
-            if new == length:
-                threshold = scores[best[length - 1]]
-    return new
+        if scores[c] > threshold and scratch.candidates.seen[rows[c]] == are_seen:
+            count = keep_best(best, count, len(best), scores, c)
+            if count == len(best):
+                threshold = scores[best[count - 1]]
+    return count
 
 
 @part

@@ -1,7 +1,9 @@
 """The latest rejected events, each with its reason and origin."""
 
 import json
+from base64 import urlsafe_b64decode
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -77,7 +79,16 @@ def users_in(payload: bytes) -> list[str] | None:
             values += value.values() if isinstance(value, dict) else value
         elif type(value) in (str, int):
             found.append(str(value))
+            values += _embedded_json(found[-1])
     return found
+
+
+def _embedded_json(text: str) -> list[object]:
+    """Trackers and connectors put JSON into a string, as it is or in base64."""
+    with suppress(ValueError, RecursionError):
+        if text.startswith(("{", "[", "ey")):
+            return [msgspec.json.decode(urlsafe_b64decode(f"{text}==") if text.startswith("ey") else text)]
+    return []
 
 
 def naming(users: Collection[str]) -> Callable[[bytes], bool]:

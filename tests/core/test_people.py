@@ -1,5 +1,8 @@
 """Guests, `merge` and `forget`."""
 
+import json
+from base64 import b64encode
+
 import pytest
 
 from stream_recs.engine.engine import Engine
@@ -74,6 +77,14 @@ def test_no_trace_of_a_forgotten_id_is_left(recs, learn, name, monkeypatch):
     assert recs.similarity("A", "B").support == 1
     assert recs.similar_users(stays, metric="euclidean") == []
     assert recs.recommend(name) == recs.trending()
+
+
+def test_forget_erases_dead_letters_of_any_shape(recs):
+    inner = json.dumps({"data": [{"id": "erika"}]})
+    shapes = [{"who": {"ids": ["erika"]}}, {"co": inner}, {"cx": b64encode(inner.encode()).decode().rstrip("=")}]
+    assert recs.learn([*shapes, {"item": "erika"}, {"who": "erika's friend"}]).rejected == 5
+    recs.learn([forget("erika")])
+    assert len(dead_letters.latest(recs.store, 10)) == 2
 
 
 def test_a_tombstone_drops_older_events_only(recs, learn):
