@@ -58,8 +58,8 @@ function label(entry, ...words) {
   return node;
 }
 
-function story({ ts, rating, bought, disliked }) {
-  const deeds = [bought && "bought", disliked && "disliked", rating !== null && `rated ${rating}`];
+function story({ ts, rating, bought, disliked, purchases, visits }) {
+  const deeds = [visits > 1 && `${visits} visits`, bought && (purchases > 1 ? `bought ${purchases} times` : "bought"), disliked && "disliked", rating !== null && `rated ${rating}`];
   return [...deeds, ago(Date.now() / 1000 - ts)].filter(Boolean).join(" · ");
 }
 
