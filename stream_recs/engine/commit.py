@@ -143,9 +143,8 @@ def _write_rating_totals(
     transaction: Transaction, items: PendingItems, changes: sums.RatingChanges | None, item_count: int
 ) -> None:
     totals = changes.totals[items.exist(changes.totals[:, 0])] if changes else np.zeros((0, 3), np.int64)
-    deleted = [item.number for item in items.removed if item.name in items.deleted_at]
-    if len(totals) or deleted:
-        rating_totals.add(transaction, totals, deleted, item_count)
+    if len(totals) or items.deleted:
+        rating_totals.add(transaction, totals, items.deleted, item_count)
 
 
 def _write_items(transaction: Transaction, items: PendingItems, totals: Array, item_count: int) -> None:
@@ -153,9 +152,8 @@ def _write_items(transaction: Transaction, items: PendingItems, totals: Array, i
         lists.remove_neighbours(transaction, items.idle)
         catalogue.remove(transaction, items.removed)
         busiest.remove(transaction, "item", [item.number for item in items.removed])
-        deleted = [item.number for item in items.removed if item.name in items.deleted_at]  # idle ones have no ratings
-        co_ratings.remove_rows(transaction, deleted, item_count)
-        raters.remove(transaction, deleted)
+        co_ratings.remove_rows(transaction, items.deleted, item_count)
+        raters.remove(transaction, items.deleted)
     if items.added:
         catalogue.add(transaction, items.added)
     catalogue.set_users(transaction, totals["item"].tolist(), totals["users"].tolist())

@@ -47,6 +47,11 @@ class PendingItems:
         return exist & ~np.isin(items, self.idle) if self.removed else exist
 
     @property
+    def deleted(self) -> list[int]:
+        """The items that this commit deletes. The others that it removes were idle, and so have no ratings."""
+        return [item.number for item in self.removed if item.name in self.deleted_at]
+
+    @property
     def any_deleted(self) -> bool:
         return bool(self.deleted_at or self._registry.deleted_at)
 
