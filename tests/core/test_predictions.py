@@ -197,6 +197,7 @@ def test_a_namespace_of_format_1_predicts_at_once(redis_url, namespace):
     with Recommender(redis_url, namespace=namespace) as recs:
         for key, dump in saved["keys"].items():
             recs.store.redis.restore(f"{namespace}:{key}", 0, dump)
+    with Recommender(redis_url, namespace=namespace) as recs:
         given = [each.rating for user in saved["users"] for each in recs.history(user) if each.rating is not None]
         before = recs.predict("stranger", ["unknown", *saved["items"]])
         assert before[0] == pytest.approx(statistics.mean(given), abs=0.5)
