@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_recs.engine import repeat_samples
 from stream_recs.engine.clock import TICK
 from stream_recs.engine.event_ids import find_repeats
 from stream_recs.engine.items import PendingItems
@@ -115,7 +114,9 @@ def _journal_entry(
         names=items.new_names,
         items=item_totals.tobytes(),
         training=[(sequences.tobytes(), examples.tobytes()) for sequences, examples in pending.training],
-        repeat_samples=repeat_samples.joined(pending.repeat_samples),
+        repeat_samples=[
+            (samples.tobytes(), habits.tobytes()) for samples, habits in pending.repeat_samples if len(samples)
+        ],
         returns=b"".join(map(np.ndarray.tobytes, pending.returns)),
         withdrawals=b"".join(map(np.ndarray.tobytes, pending.profiles.withdrawals)),
         metadata={number: new for number, (_, new) in items.catalogued.items()},

@@ -42,7 +42,7 @@ class PendingCommit:
         self.clock, self.latest = replica.registry.clock, replica.registry.clock.now
         self.training: list[tuple[Array, Array]] = []  # sequences and their examples
         self.returns: list[Array] = []
-        self.repeat_samples: list[repeat_samples.RepeatSamples] = []
+        self.repeat_samples: list[tuple[Array, Array]] = []
         self.ignored: list[int] = []  # the places of events that came too late to count
 
         # The interactions that count: all but withdrawals and refunds.
@@ -116,11 +116,8 @@ class PendingCommit:
         owners = {user: owner for owner, user in enumerate(dict.fromkeys(events.users))}
         owner_of = np.fromiter(map(owners.__getitem__, events.users), np.int64, len(events))[by_time]
         users, in_order = list(owners), records.take(by_time)
-        for owner in repeat_samples.draw_users(users, self.users.profile, self._history + len(self.counted_users)):
-            if drawn := repeat_samples.sample(
-                self.users.profile(users[owner]), in_order[owner_of == owner], self.scale
-            ):
-                self.repeat_samples.append(drawn)
+        if histories := repeat_samples.draw(users, self.users.profile, self._history + len(self.counted_users)):
+            self.repeat_samples.append(repeat_samples.with_next(histories, in_order, owner_of, self.scale))
         with self.guests.contributing(self._contributed(events, records, senders)):
             updated = self.profiles.add(users, in_order, owner_of)
         self.returns.append(updated.returns)

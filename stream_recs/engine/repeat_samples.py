@@ -1,51 +1,52 @@
 """Draws the samples that the model of repeats learns from: a user's history, and which of it they came back to next."""
 
 from collections.abc import Callable, Sequence
-from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.recfunctions import require_fields
 
 from stream_recs.models import profiles
-from stream_recs.models.arrays import GOLDEN_RATIO, Array
+from stream_recs.models.arrays import GOLDEN_RATIO, Array, runs_of
 from stream_recs.models.audiences import VISIT_GAP
-from stream_recs.models.records import HABIT, INTERACTION, LONGEST_HABITS, REPEAT_SAMPLE
+from stream_recs.models.records import HABIT, INTERACTION, LONGEST_HABITS, REPEAT_SAMPLE, last_seen
+from stream_recs.store import encoding
 
 ALL_SAMPLED, MIN_SAMPLING_RATE = 30_000, 0.02  # after that many interactions, users are sampled ever more rarely
 MAX_SAMPLES = 50  # from one run
 USUAL_LENGTH = 100  # a longer history is sampled more rarely, so that it costs the journal no more
 
 
-class RepeatSamples(NamedTuple):
-    samples: bytes  # REPEAT_SAMPLE
-    habits: bytes  # HABIT
+def draw(users: Sequence[str], profile_of: Callable[[str], bytes], learned: int) -> dict[int, bytes]:
+    """The histories of a sample of a run's users, by their places in `users`. `learned` interactions came before."""
+    rate = min(max(ALL_SAMPLED / (learned + 1), MIN_SAMPLING_RATE), 1)
+    draws, histories = (np.arange(len(users)) + learned) * GOLDEN_RATIO % 1 / rate, {}
+    for owner in np.flatnonzero(draws < 1).tolist():
+        history = profile_of(users[owner])[-LONGEST_HABITS * INTERACTION.itemsize :]
+        if history and draws[owner] * len(history) < USUAL_LENGTH * INTERACTION.itemsize:
+            histories[owner] = history
+            if len(histories) == MAX_SAMPLES:
+                break
+    return histories
 
 
-def draw_users(users: Sequence[str], profile_of: Callable[[str], bytes], history: int) -> list[int]:
-    """Which of a run's users to sample, after `history` interactions in the namespace."""
-    rate = min(max(ALL_SAMPLED / (history + 1), MIN_SAMPLING_RATE), 1)
-    draws = (np.arange(len(users)) + history) * GOLDEN_RATIO % 1 / rate
-    chosen = np.flatnonzero(draws < 1).tolist()
-    lengths = (min(len(profile_of(users[k])) // INTERACTION.itemsize, LONGEST_HABITS) for k in chosen)
-    drawn = (k for k, length in zip(chosen, lengths, strict=True) if length and draws[k] * length < USUAL_LENGTH)
-    return list(islice(drawn, MAX_SAMPLES))
+def with_next(histories: dict[int, bytes], new: Array, owners: Array, scale: profiles.Scale) -> tuple[Array, Array]:
+    """REPEAT_SAMPLEs and their HABITs. What came next is what a user liked at their first instant in `new`."""
+    past, starts = encoding.joined(list(histories.values()), INTERACTION)
+    sample_of = np.full(owners.max() + 1, -1)
+    sample_of[list(histories)] = np.arange(len(histories))
+    chosen = np.flatnonzero(sample_of[owners] >= 0)
+    new, sample_of = np.frombuffer(new.take(chosen).tobytes(), INTERACTION), sample_of[owners[chosen]]
 
+    first_times = np.full(len(histories), np.inf)
+    np.minimum.at(first_times, sample_of, new["ts"])
+    pauses = first_times - last_seen(past, starts)
+    is_next = (new["ts"] == first_times[sample_of]) & (profiles.as_sequence(new, scale)["strength"] > 0)
+    pairs = np.unique((sample_of << 32 | new["item"])[is_next & (pauses[sample_of] > 0)])  # of a sample and an item
 
-def sample(profile: bytes, new: Array, scale: profiles.Scale) -> RepeatSamples | None:
-    """What came next is what the user liked at the first instant of their `new` interactions, which are in order."""
-    history, ts = np.frombuffer(profile, INTERACTION)[-LONGEST_HABITS:], new["ts"][0]
-    if ts <= history["ts"][-1]:
-        return None
-    first = np.frombuffer(new[new["ts"] == ts].tobytes(), INTERACTION)
-    next_items = set(first["item"][profiles.as_sequence(first, scale)["strength"] > 0].tolist())
-    if not next_items:
-        return None
-    habits = require_fields(history, HABIT)
-    habits["came_next"] = [item in next_items for item in history["item"].tolist()]
-    header = np.array([(len(habits), len(next_items), ts - history["ts"][-1] < VISIT_GAP)], REPEAT_SAMPLE)
-    return RepeatSamples(header.tobytes(), habits.tobytes())
-
-
-def joined(drawn: Sequence[RepeatSamples]) -> tuple[bytes, bytes] | None:
-    return (b"".join(each.samples for each in drawn), b"".join(each.habits for each in drawn)) if drawn else None
+    samples, habits = np.empty(len(histories), REPEAT_SAMPLE), np.empty(len(past), HABIT)
+    samples["length"], samples["is_visiting"] = np.diff(starts), pauses < VISIT_GAP
+    samples["next_items"] = np.bincount(pairs >> 32, minlength=len(samples))
+    for field in ("item", "ts", "visits", "last_visit", "habit"):
+        habits[field] = past[field]
+    habits["came_next"] = np.isin(runs_of(starts) << 32 | past["item"], pairs)
+    has_next = samples["next_items"] > 0
+    return samples.compress(has_next), habits.compress(has_next.repeat(samples["length"]))

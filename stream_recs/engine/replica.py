@@ -129,8 +129,7 @@ class Replica:
     def _learn_entry(self, commit: int, entry: JournalEntry) -> None:
         models, items = self.models, np.frombuffer(entry.items, ITEM_CHANGE)
         models.add_items(len(entry.names), items["item"][items["is_active"]])
-        if entry.repeat_samples:
-            samples, habits = entry.repeat_samples
+        for samples, habits in entry.repeat_samples:
             models.learn_repeats(np.frombuffer(samples, REPEAT_SAMPLE), np.frombuffer(habits, HABIT))
         if entry.returns:
             models.count_returns(np.frombuffer(entry.returns, RETURN))

@@ -7,7 +7,7 @@ from stream_recs.engine.interactions import as_records
 from stream_recs.engine.replica import Replica
 from stream_recs.models import co_ratings, popularity, profiles
 from stream_recs.models.compaction import compacted
-from stream_recs.models.records import HABIT, INTERACTION, REPEAT_SAMPLE
+from stream_recs.models.records import HABIT, INTERACTION
 from stream_recs.settings import Settings
 from stream_recs.store import encoding
 
@@ -25,8 +25,8 @@ def warm_up(settings: Settings) -> None:
     models, examples = replica.models, updated.examples
     examples.flags.writeable = False  # as they are when they come from the journal
     models.add_items(2, items)
-    if drawn := repeat_samples.sample(updated.profiles[:1].tobytes(), ratings[1:], replica.scale):
-        models.learn_repeats(np.frombuffer(drawn.samples, REPEAT_SAMPLE), np.frombuffer(drawn.habits, HABIT))
+    samples, habits = repeat_samples.with_next({0: ratings[:1].tobytes()}, ratings[1:], items[:1], replica.scale)
+    models.learn_repeats(samples, np.frombuffer(habits.tobytes(), HABIT))
     models.learn(updated.sequences, examples, 1)
     replica.blend_lists(updated.profiles, updated.starts)
     models.neighbour_lists(items, 1, with_ratings=True)

@@ -37,7 +37,7 @@ class JournalEntry(msgspec.Struct, omit_defaults=True, gc=False, rename=_STORED_
     items: bytes = b""  # ITEM_CHANGE
     training: list[tuple[bytes, bytes]] = []  # arrays of SEQUENCE, each with its array of EXAMPLE
     withdrawals: bytes = b""  # WITHDRAWAL
-    repeat_samples: tuple[bytes, bytes] | None = None  # an array of REPEAT_SAMPLE, and their HABITs
+    repeat_samples: list[tuple[bytes, bytes]] = []  # arrays of REPEAT_SAMPLE, each with its array of HABIT
     returns: bytes = b""  # RETURN
     metadata: dict[int, Metadata] = {}
     event_ids: bytes = b""  # 64-bit hashes

@@ -59,7 +59,8 @@ function label(entry, ...words) {
 }
 
 function story({ ts, rating, bought, disliked, purchases, visits }) {
-  const deeds = [visits > 1 && `${visits} visits`, bought && (purchases > 1 ? `bought ${purchases} times` : "bought"), disliked && "disliked", rating !== null && `rated ${rating}`];
+  const buying = bought && (purchases > 1 ? `bought ${purchases} times` : "bought");
+  const deeds = [visits > 1 && `${visits} visits`, buying, disliked && "disliked", rating !== null && `rated ${rating}`];
   return [...deeds, ago(Date.now() / 1000 - ts)].filter(Boolean).join(" · ");
 }
 
