@@ -14,6 +14,7 @@ from stream_recs.agents.partition import Message
 from stream_recs.agents.watchdog import WaitingFor
 from stream_recs.engine.metrics import WriterMetrics
 from stream_recs.errors import OffsetsMoved, RegistryUnavailable
+from stream_recs.ingest import bulk
 from stream_recs.ingest.batch import Batch
 from stream_recs.ingest.schemas.access import Access
 from stream_recs.recommender import Recommender
@@ -97,10 +98,22 @@ class Learner:
 
 
 def _fill(batch: Batch, poll: Poll) -> list[Message]:
-    """Move messages from a poll to a batch. They stop before one whose schema cannot be had, unless it is the first."""
+    """Move messages from a poll to a batch."""
+    taken = poll.messages[: batch.room]
+    if not bulk.add_messages(batch, [each.value for each in taken], taken, [each.sent for each in taken]):
+        taken = _add_one_by_one(batch, poll.messages)
+    for partition, last in {message.partition: message.offset for message in taken}.items():
+        batch.spans[partition.source] = Span(poll.starts[partition.source], last + 1)
+        poll.starts[partition.source] = last + 1
+    del poll.messages[: len(taken)]
+    return taken
+
+
+def _add_one_by_one(batch: Batch, messages: list[Message]) -> list[Message]:
+    """Returns those that it took. They stop before one whose schema cannot be had, unless that is the first."""
     taken: list[Message] = []
     try:
-        for message in poll.messages:
+        for message in messages:
             if message.value is not None:
                 batch.add_json(message.value, message, message.sent)
             taken.append(message)
@@ -109,8 +122,4 @@ def _fill(batch: Batch, poll: Poll) -> list[Message]:
     except RegistryUnavailable:
         if not taken:
             raise
-    for partition, last in {message.partition: message.offset for message in taken}.items():
-        batch.spans[partition.source] = Span(poll.starts[partition.source], last + 1)
-        poll.starts[partition.source] = last + 1
-    del poll.messages[: len(taken)]
     return taken

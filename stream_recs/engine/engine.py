@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import islice
 
 from stream_recs.engine.agreement import Agreement
 from stream_recs.engine.commit import Commit, prepare_commit
@@ -15,6 +16,7 @@ from stream_recs.engine.replica import Replica
 from stream_recs.engine.sync import Sync
 from stream_recs.engine.warm_up import warm_up
 from stream_recs.errors import Incompatible, StreamRecsError, Unavailable
+from stream_recs.ingest import bulk
 from stream_recs.ingest.batch import MAX_BATCH_EVENTS, Batch, Report
 from stream_recs.ingest.frames.rows import with_advice
 from stream_recs.settings import Settings
@@ -101,17 +103,14 @@ class Engine:
         return total
 
     def _batches(self, events: Iterable[object]) -> Iterator[Batch]:
-        numbered = enumerate(events)
+        left, done = iter(events), 0
         while True:
             batch = self.batch()
-            for number, event in numbered:
-                if not batch.add(event, number) and batch.rejects and batch.rejects[-1].origin == str(number):
-                    batch.rejects[-1] = with_advice(batch.rejects[-1], event)
-                if batch.is_full:
-                    break
-            if not len(batch):
+            # Copies, since a generator may give one dict again and again with other values.
+            if not (records := [each.copy() if type(each) is dict else each for each in islice(left, batch.room)]):
                 return
-            batch.rejects[:] = [reject._replace(origin=f"learn()[{reject.origin}]") for reject in batch.rejects]
+            _fill(batch, records, done)
+            done += len(records)
             yield batch
 
     def commit(self, batch: Batch, wait_for_replicas: bool = True) -> Report:
@@ -179,3 +178,16 @@ class Engine:
             if self._sync.session.install_lookups():
                 log.warning("Redis at %s had lost the lookup functions, and has them again", self.store.address)
             self._lookups_due = time.monotonic() + CHECK_LOOKUPS_EVERY
+
+
+def _fill(batch: Batch, records: list[object], first: int) -> None:
+    """Add records that were given to `learn`. `first` is how many came before them."""
+
+    def add_one(k: int) -> None:
+        rejected = len(batch.rejects)
+        if not batch.add(records[k], f"learn()[{first + k}]") and len(batch.rejects) > rejected:
+            batch.rejects[-1] = with_advice(batch.rejects[-1], records[k])
+
+    if not bulk.add_records(batch, records, add_one):
+        for k in range(len(records)):
+            add_one(k)

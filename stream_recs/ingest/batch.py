@@ -7,8 +7,8 @@ or the clock: its kind, its rating's scale and its time.
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
-from operator import not_
+from itertools import compress, repeat
+from operator import le, not_
 from typing import Any, NamedTuple, Self
 
 from pydantic import ValidationError
@@ -208,7 +208,12 @@ class Batch:
         self._size = place + 1
         return [named]
 
-    def add_columns(self, columns: Mapping[str, Sequence[Any]], add_one: Callable[[int], None]) -> None:
+    def add_columns(
+        self,
+        columns: Mapping[str, Sequence[Any]],
+        add_one: Callable[[int], object],
+        sent: Sequence[float] | None = None,
+    ) -> None:
         """Add many events from a column for each of `INTERACTION_FIELDS`, in which None is a field left out.
 
         Good interactions are added in bulk. For any other row, `add_one` is called in its turn with the row's index,
@@ -216,8 +221,8 @@ class Batch:
         """
         valid, others = valid_columns(columns, self._interaction_kind)
         valid["time"] = valid["ts"]
-        if not _are_all_before(valid["ts"], self._now):
-            valid["time"] = list(map(self._time_or_invalid, valid["ts"]))
+        if not _are_all_past(valid["ts"], self._now, sent):
+            valid["time"] = list(map(self._time_or_invalid, valid["ts"], sent or repeat(None)))
             others.update(invalid_rows(valid["time"]))
 
         start = 0
@@ -237,9 +242,9 @@ class Batch:
             return INVALID if kind is None else _SKIPPED
         return checked.kind if isinstance(checked.event, Event) and checked.event.rating == rating else INVALID
 
-    def _time_or_invalid(self, ts: Any) -> Any:
+    def _time_or_invalid(self, ts: Any, sent: float | None) -> Any:
         try:
-            return ts if ts is INVALID else self._time(ts, None)
+            return ts if ts is INVALID else self._time(ts, sent)
         except ValueError:
             return INVALID
 
@@ -295,7 +300,7 @@ class Batch:
 
     def _time(self, ts: float | None, sent: float | None) -> float:
         """An event is no later than its arrival, so that a backlog gives what the live stream would have given."""
-        if max(ts or 0, sent or 0) > self._now:
+        if (ts or 0) > self._now or (sent or 0) > self._now:
             self._now = time.time()
         arrival = self._now if sent is None else min(sent, self._now)
         if ts is None:
@@ -312,9 +317,9 @@ def _identity(event_id: str, ts: float | None, kind: str, user: str, item: str, 
     return event_id, ts, (kind, user, item, amounts)
 
 
-def _are_all_before(times: list[Any], now: float) -> bool:
+def _are_all_past(times: list[Any], now: float, sent: Sequence[float] | None) -> bool:
     try:
-        return bool(max(times, default=0) <= now)
+        return max(times, default=0) <= now and all(map(le, times, sent or ()))
     except TypeError:  # a time is missing or invalid
         return False
 

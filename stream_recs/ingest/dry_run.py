@@ -168,7 +168,12 @@ class _WatchedBatch(Batch):
         self._run.note_ignored(self.reader.ignored(record))
         return super().add(record, origin, sent)
 
-    def add_columns(self, columns: Mapping[str, Sequence[Any]], add_one: Callable[[int], None]) -> None:
+    def add_columns(
+        self,
+        columns: Mapping[str, Sequence[Any]],
+        add_one: Callable[[int], object],
+        sent: Sequence[float] | None = None,
+    ) -> None:
         """One by one, so that any row can be a sample. The batch ends up the same."""
         for row in range(len(columns["user"])):
             add_one(row)

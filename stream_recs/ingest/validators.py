@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from types import NoneType
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
@@ -46,7 +47,7 @@ def valid_columns(
     `kind_of` gives the kind of a row from its `kind` and its `rating`, or `INVALID` if either is.
     """
     count = len(columns["user"])
-    empty = {name for name in OPTIONAL_FIELDS if columns[name].count(None) == count}
+    empty = {name for name in OPTIONAL_FIELDS if set(map(type, columns[name])) <= {NoneType}}
     valid: dict[str, list[Any]] = dict.fromkeys(empty, [None] * count)
     valid |= {name: _column_validator(name)(columns[name]) for name in Event.model_fields.keys() - empty}
     valid["kind"] = kinds = list(map(cache(kind_of), valid["kind"], valid["rating"]))

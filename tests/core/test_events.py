@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 from stream_recs import BadInput, Event, ItemEvent
+from stream_recs.ingest import bulk
 from stream_recs.ingest.batch import Batch
 from stream_recs.ingest.validators import INTERACTION_FIELDS
 from stream_recs.settings import Settings
@@ -64,6 +65,44 @@ def test_bad_events_become_dead_letters_and_their_neighbours_are_learned(recs):
         assert letter.origin == f"learn()[{2 * number}]"
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_messages_in_bulk_give_the_same_batch_as_one_by_one(seed, monkeypatch):
+    monkeypatch.setattr("time.time", lambda: START + 5 * DAY)
+    dice = random.Random(seed)
+    usual = [
+        {},
+        {"ts": None},
+        {"ts": START + 60},
+        {"id": 1},
+        {"kind": "purchase", "value": 2, "id": 1},
+        {"kind": "page"},
+    ]
+    others = [
+        {"ts": START + 2 * DAY},
+        {"event_time": 1},
+        {"kind": "merge", "into": "v"},
+        {"quantity": -1},
+        {"user": []},
+    ]
+    changes = [{}, *dice.choices(usual, k=100), *others, *dice.choices(usual, k=100)]
+    messages = [json.dumps(GOOD | {"kind": "click", "ts": START} | change).encode() for change in changes]
+    sent = [START + dice.choice([0, 100]) for _ in messages]
+    single, in_bulk = (Batch(Settings(kind_aliases={"page": None})) for _ in range(2))
+    for k, message in enumerate(messages):
+        single.add_json(message, k, sent[k])
+    assert bulk.add_messages(in_bulk, messages, range(len(messages)), sent)
+    for part in ("interactions", "instructions", "identities", "rejects", "skipped"):
+        assert getattr(in_bulk, part) == getattr(single, part) != []
+    assert not bulk.add_messages(in_bulk, [*messages, b"{"], range(len(messages) + 1), [*sent, START])
+    assert len(in_bulk) == len(single)
+
+
+def test_a_generator_may_reuse_its_dict(recs):
+    event = dict(GOOD)
+    recs.learn(event.update(item=k) or event for k in range(100))
+    assert recs.stats().items == 100
+
+
 def test_columns_give_the_same_batch_as_single_events(monkeypatch):
     now = time.time()
     monkeypatch.setattr("time.time", lambda: now)
@@ -72,17 +111,17 @@ def test_columns_give_the_same_batch_as_single_events(monkeypatch):
     in_bulk = [GOOD | change for change in changes]
     alone = [GOOD | change for change, _ in BAD] + [GOOD | {"kind": "unrate", "rating": 3}, merge("g", "u")]
     events = random.Random(0).sample(in_bulk + alone, len(in_bulk + alone))
-    single, bulk, left = *(Batch(Settings(kind_weights={"share": 2})) for _ in range(2)), []
+    single, in_bulk, left = *(Batch(Settings(kind_weights={"share": 2})) for _ in range(2)), []
 
     def add_one(k):
         left.append(events[k])
-        bulk.add(events[k], k)
+        in_bulk.add(events[k], k)
 
     for k, event in enumerate(events):
         single.add(event, k)
-    bulk.add_columns({name: [event.get(name) for event in events] for name in INTERACTION_FIELDS}, add_one)
+    in_bulk.add_columns({name: [event.get(name) for event in events] for name in INTERACTION_FIELDS}, add_one)
     for part in ("interactions", "instructions", "identities", "rejects", "skipped"):
-        assert getattr(bulk, part) == getattr(single, part)
+        assert getattr(in_bulk, part) == getattr(single, part)
     assert len(left) == len(alone)
 
 
