@@ -5,7 +5,6 @@ Both functions leave the batch as single adds would. If too few are plain they a
 
 from collections.abc import Callable, Sequence
 from itertools import repeat
-from types import NoneType
 from typing import Any
 
 from stream_recs.ingest.batch import Batch
@@ -16,7 +15,7 @@ MIN_RECORDS = 32
 MAX_OTHERS = 0.1  # of the records. Each one that is no plain interaction breaks the columns in two
 MAX_PLAIN_BYTES = 2000  # of a message, so that the bad ones among many cannot take much memory
 
-_is_plain = frozenset(INTERACTION_FIELDS).issuperset
+_PLAIN_FIELDS = frozenset(INTERACTION_FIELDS)
 
 
 def add_messages(batch: Batch, messages: Sequence[Any], origins: Sequence[object], sent: Sequence[float]) -> bool:
@@ -40,7 +39,7 @@ def add_records(
     if len(records) < MIN_RECORDS or batch.reader.mapping or set(map(type, records)) != {dict}:
         return False
     names = set().union(*records)
-    if not _is_plain(names):
+    if not names <= _PLAIN_FIELDS or "value" in names:
         are_plain = list(map(_is_plain, records))
         if are_plain.count(False) > MAX_OTHERS * len(records):
             return False
@@ -49,7 +48,10 @@ def add_records(
     columns = {
         name: list(map(dict.get, records, repeat(name))) if name in names else absent for name in INTERACTION_FIELDS
     }
-    if "value" in names and NoneType in set(map(type, columns["kind"])):  # it may be a rating, which `add` asks about
-        return False
     batch.add_columns(columns, add_one, sent)
     return True
+
+
+def _is_plain(record: dict[str, Any]) -> bool:
+    """With no kind, a `value` may be a rating."""
+    return _PLAIN_FIELDS.issuperset(record) and ("value" not in record or record.get("kind") is not None)

@@ -75,7 +75,7 @@ def test_a_lines_total_is_its_value_and_a_unit_price_is_not(write):
 
 def test_an_orders_total_is_not_the_value_of_its_first_line(write):
     batch = read(write("id,customer,Total,Lineitem sku,Lineitem price\n1,u,35,mug,10\n"), Columns(kind="purchase"))
-    assert batch.identities[0][2] == ("purchase", "u", "mug", None, None)
+    assert batch.identities[0][2] == ("purchase", "u", "mug", (None, None))
 
 
 def test_rows_with_an_orders_date_are_told_to_say_that_they_are_orders(write):

@@ -113,7 +113,9 @@ def profile(value: bytes, settings: Settings) -> bytes:
     new = np.zeros(len(old), INTERACTION)
     new[list(_INTERACTION.names or ())] = old
     new["purchases"] = old["flags"] & BOUGHT > 0
-    new["weight"][(old["flags"] & BOUGHT > 0) & (old["weight"] <= np.float32(settings.kind_weights["purchase"]))] = 0
+    new["weight"][
+        (old["flags"] & BOUGHT > 0) & (old["weight"] <= np.float32(settings.kind_weights.get("purchase", np.inf)))
+    ] = 0
     is_liked = old["rating"] >= RATING_UNIT * (0.3 * settings.rating_min + 0.7 * settings.rating_max)
     new["opinion_at"] = opinion_times(old["ts"]) * (is_liked | (old["flags"] & (BOUGHT | DISLIKED) > 0))
     new["kinds"] = KIND_BITS["purchase"] * new["purchases"]
