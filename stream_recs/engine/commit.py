@@ -94,12 +94,14 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch) -> 
     journal.append(transaction, entry)
 
     commands = len(item_totals) * bool(leaving) + (len(rating_changes.owners) if rating_changes else 0)
-    cost = 1 + after[0].nbytes + 500 * (len(entry.metadata) + len(entry.removed)) + 400 * (commands + 10 * len(leaving))
+    cost = (
+        1 + 25 * len(after[0]) + 500 * (len(entry.metadata) + len(entry.removed)) + 400 * (commands + 10 * len(leaving))
+    )
     return Commit(report, entry, user_changes, stale_note, cost)
 
 
 def _rating_changes(before: Ragged, after: Ragged) -> sums.RatingChanges | None:
-    has_ratings = any((interactions["rating"] != NO_RATING).any() for interactions, _ in (before, after))
+    has_ratings = any(interactions["rating"].max(initial=NO_RATING) != NO_RATING for interactions, _ in (after, before))
     return sums.changes(*before, *after) if has_ratings else None
 
 

@@ -104,7 +104,10 @@ class PendingUsers:
 
 def _have_none(test: Callable[[Array], Array], interactions: Array, starts: Array) -> Array:
     """Which profiles are not empty, but have no interaction that passes the test."""
-    have_none: Array = (np.diff(starts_of(test(interactions))[starts]) == 0) & (np.diff(starts) > 0)
+    have_none: Array = np.diff(starts) > 0
+    have_none[have_none] = ~test(interactions.take(starts[1:][have_none] - 1))  # the last one usually settles it
+    if have_none.any():
+        have_none &= np.diff(starts_of(test(interactions))[starts]) == 0
     return have_none
 
 

@@ -34,17 +34,17 @@ class RatingChanges(NamedTuple):
 def changes(before: Array, before_starts: Array, after: Array, after_starts: Array) -> RatingChanges:
     """What must leave and enter the sums when some profiles go from `before` to `after`."""
     old, new = before["rating"] != NO_RATING, after["rating"] != NO_RATING
-    rated = np.frombuffer(before.compress(old).tobytes() + after.compress(new).tobytes(), before.dtype)
+    items, ratings, pages = (np.append(before[name][old], after[name][new]) for name in ("item", "rating", "page"))
     owners = np.concatenate([runs_of(before_starts)[old], runs_of(after_starts)[new]])
-    items, ratings, is_new = rated["item"].copy(), rated["rating"].copy(), np.arange(len(rated)) >= old.sum()
-    page = (owners << 16 | rated["page"]) << 1 | is_new
+    is_new = np.arange(len(items)) >= old.sum()
+    page = (owners << 16 | pages) << 1 | is_new
 
     # A rating is unchanged if it is in both versions of the profile, with the same value on the same page.
     user_and_item = owners << 32 | items
     order = np.argsort(user_and_item << 1 | is_new)
     in_both = np.flatnonzero(np.diff(user_and_item[order]) == 0)
     was, now = order[in_both], order[in_both + 1]
-    changed = np.ones(len(rated), bool)
+    changed = np.ones(len(items), bool)
     changed[was] = changed[now] = (ratings[was] != ratings[now]) | (page[was] + 1 != page[now])
     latest = changed.copy()
     latest[was] = False
@@ -59,9 +59,11 @@ def changes(before: Array, before_starts: Array, after: Array, after_starts: Arr
     terms["offset"] = starts[pages] - np.arange(len(order))
     terms["partners"] = np.where(changed[order], sizes[pages], changed_in[pages])
     terms = terms.compress(((changed_in > 0) & (sizes > 1))[pages])
+    withdrawn, given = np.flatnonzero(old)[latest[~is_new]], np.flatnonzero(new)[latest[is_new]]
+    interactions = np.append(before.take(withdrawn), after.take(given))
     signs = is_new[changed] * 2 - 1
     totals = np.column_stack([items[changed], signs, signs * ratings[changed]])
-    return RatingChanges(terms, totals, owners[latest], rated.compress(latest), is_new[latest])
+    return RatingChanges(terms, totals, owners[latest], interactions, is_new[latest])
 
 
 def sums_of_terms(terms: Array, chosen: Array) -> Array:

@@ -3,18 +3,18 @@
 redis-py's own packer takes longer over a commit than Redis takes to run it, so this calls hiredis directly.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
 import hiredis
 
-NUMBERS = (int, float)
+NUMBERS = frozenset({int, float})
 
 
-def pack(command: Iterable[Any]) -> bytes:
+def pack(command: tuple[Any, ...]) -> bytes:
     """Numbers become text here, because hiredis 3.5 crashes if a Ctrl-C arrives while it converts one."""
-    arguments: Any = tuple([repr(argument) if type(argument) in NUMBERS else argument for argument in command])
-    packed: bytes = hiredis.pack_command(arguments)
+    if not NUMBERS.isdisjoint(map(type, command)):
+        command = tuple([repr(argument) if type(argument) in NUMBERS else argument for argument in command])
+    packed: bytes = hiredis.pack_command(command)
     return packed
 
 

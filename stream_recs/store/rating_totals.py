@@ -45,13 +45,18 @@ def add(transaction: Transaction, changes: Array, deleted: Sequence[int], item_c
     after[np.searchsorted(items, deleted)] = after[after[:, 0] <= 0] = 0
     overall += (after - before).sum(axis=0)
 
-    packed = dict(zip([OVERALL, *items.tolist()], map(np.ndarray.tobytes, (overall, *after)), strict=True))
-    transaction.write_pairs("HSET", key, (pair for pair in packed.items() if pair[1] != NONE))
-    transaction.write_all("HDEL", key, (field for field, totals in packed.items() if totals == NONE))
+    fields, totals = np.array(_fields(items), object), np.vstack([overall, after])
+    is_kept, packed = totals.any(axis=1), totals.view(f"V{TOTALS.itemsize}").ravel()
+    transaction.write_pairs("HSET", key, zip(fields[is_kept].tolist(), packed[is_kept].tolist(), strict=True))
+    transaction.write_all("HDEL", key, fields[~is_kept].tolist())
+
+
+def _fields(items: Array) -> list[str]:
+    return [OVERALL, *map(str, items.tolist())]
 
 
 def _stored(store: Store, items: Array) -> tuple[Array, Array]:
-    found = store.fields(store.keys.rating_totals, [OVERALL, *items.tolist()])
+    found = store.fields(store.keys.rating_totals, _fields(items))
     totals = np.frombuffer(bytearray().join([each or NONE for each in found]), TOTALS)
     return totals[0], totals[1:]
 
