@@ -8,6 +8,7 @@ from stream_recs.agents.partition import Message, Partition
 from stream_recs.errors import Unavailable
 
 MAX_WAITING_BYTES = 64 << 20  # decompressed, over all partitions
+MIN_SHARES = 4
 
 _sort_time = attrgetter("sort_time")
 
@@ -27,11 +28,12 @@ class Poll:
 def decode(partitions: Collection[Partition]) -> bool:
     """Decode more for the partitions that have no message waiting, oldest first. False if there is no room left."""
     room = MAX_WAITING_BYTES - sum(partition.memory for partition in partitions)
+    busy = sum(partition.read_to < partition.end for partition in partitions)  # idle topics need no share
     for partition in sorted(partitions, key=_sort_time):
         # A partly decoded record batch goes on even with no room, since only finishing it frees its memory.
         if (batches := partition.undecoded) and not partition.waiting and (room > 0 or batches.is_mid_batch):
             room += partition.memory
-            partition.decode(batches, MAX_WAITING_BYTES // 2 // len(partitions))
+            partition.decode(batches, MAX_WAITING_BYTES // 2 // max(busy, MIN_SHARES))
             room -= partition.memory
     return room > 0
 

@@ -24,7 +24,7 @@ from stream_recs.ingest.kafka.topics import Topics
 log = logging.getLogger(__name__)
 
 MAX_UNDECODED_BYTES = 32 << 20  # as the brokers sent them, over all partitions
-MAX_PARTITION_BYTES = 512 << 10
+MAX_PARTITION_BYTES = 1 << 20
 
 # In seconds
 TICK = 0.25  # between two tries of a partition whose fetch failed

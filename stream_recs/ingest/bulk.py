@@ -5,10 +5,13 @@ Both functions leave the batch as single adds would. If too few are plain they a
 
 from collections.abc import Callable, Sequence
 from itertools import repeat
+from operator import attrgetter
+from types import NoneType
 from typing import Any
 
+import msgspec
+
 from stream_recs.ingest.batch import Batch
-from stream_recs.ingest.messages import parse_json
 from stream_recs.ingest.validators import INTERACTION_FIELDS
 
 MIN_RECORDS = 32
@@ -16,42 +19,60 @@ MAX_OTHERS = 0.1  # of the records. Each one that is no plain interaction breaks
 MAX_PLAIN_BYTES = 2000  # of a message, so that the bad ones among many cannot take much memory
 
 _PLAIN_FIELDS = frozenset(INTERACTION_FIELDS)
+_Plain = msgspec.defstruct(
+    "Plain",
+    [(name, str | int | float | None, None) for name in INTERACTION_FIELDS],
+    forbid_unknown_fields=True,
+    gc=False,
+)
+_decode_plain = msgspec.json.Decoder(_Plain).decode
 
 
 def add_messages(batch: Batch, messages: Sequence[Any], origins: Sequence[object], sent: Sequence[float]) -> bool:
     """As `Batch.add_json` for each."""
-    if len(messages) < MIN_RECORDS or None in messages or max(map(len, messages)) > MAX_PLAIN_BYTES:
+    if (
+        len(messages) < MIN_RECORDS
+        or batch.reader.mapping
+        or not all(messages)
+        or max(map(len, messages)) > MAX_PLAIN_BYTES
+    ):
         return False
-    try:
-        first = parse_json(messages[0])
-        if batch.reader.mapping or type(first) is not dict or not _is_plain(first):
-            return False
-        records = list(map(parse_json, messages))
-    except ValueError:
-        return False
-    return add_records(batch, records, lambda k: batch.add(records[k], origins[k], sent[k]), sent)
+    records, others = list[Any](), 0
+    for message in messages:
+        try:
+            records.append(_decode_plain(message))
+        except (ValueError, msgspec.DecodeError):
+            others += 1
+            if others > MAX_OTHERS * max(len(records), MIN_RECORDS) or not message.lstrip().startswith(b"{"):
+                return False  # an array may overfill the batch, and a framed message may have to wait
+            records.append(_Plain())
+    columns = {name: list(map(attrgetter(name), records)) for name in INTERACTION_FIELDS}
+    return _add_columns(batch, columns, lambda k: batch.add_json(messages[k], origins[k], sent[k]), sent)
 
 
-def add_records(
-    batch: Batch, records: Sequence[Any], add_one: Callable[[int], object], sent: Sequence[float] | None = None
-) -> bool:
+def add_records(batch: Batch, records: Sequence[Any], add_one: Callable[[int], object]) -> bool:
     """`add_one` is called in its turn with the index of each record that is no good, plain interaction."""
     if len(records) < MIN_RECORDS or batch.reader.mapping or set(map(type, records)) != {dict}:
         return False
     names = set().union(*records)
-    if not names <= _PLAIN_FIELDS or "value" in names:
-        are_plain = list(map(_is_plain, records))
+    if not names <= _PLAIN_FIELDS:
+        are_plain = list(map(_PLAIN_FIELDS.issuperset, records))
         if are_plain.count(False) > MAX_OTHERS * len(records):
             return False
         records = [record if is_plain else {} for record, is_plain in zip(records, are_plain, strict=True)]
-    absent = [None] * len(records)
-    columns = {
-        name: list(map(dict.get, records, repeat(name))) if name in names else absent for name in INTERACTION_FIELDS
-    }
+    columns = dict.fromkeys(INTERACTION_FIELDS, [None] * len(records))
+    columns |= {name: list(map(dict.get, records, repeat(name))) for name in names & _PLAIN_FIELDS}
+    return _add_columns(batch, columns, add_one, None)
+
+
+def _add_columns(
+    batch: Batch, columns: dict[str, list[Any]], add_one: Callable[[int], object], sent: Sequence[float] | None
+) -> bool:
+    pairs, has_values = (
+        zip(columns["kind"], columns["value"], strict=True),
+        set(map(type, columns["value"])) != {NoneType},
+    )
+    if has_values and any(kind is None and value is not None for kind, value in pairs):
+        return False  # with no kind a value may be a rating, which `add` asks about
     batch.add_columns(columns, add_one, sent)
     return True
-
-
-def _is_plain(record: dict[str, Any]) -> bool:
-    """With no kind, a `value` may be a rating."""
-    return _PLAIN_FIELDS.issuperset(record) and ("value" not in record or record.get("kind") is not None)

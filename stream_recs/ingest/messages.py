@@ -1,6 +1,6 @@
 """From the bytes of a Kafka message to its records."""
 
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import from_json
@@ -13,8 +13,6 @@ from stream_recs.settings import Settings
 if TYPE_CHECKING:
     from stream_recs.ingest.schemas.decoder import Decoder
 
-parse_json = partial(from_json, cache_strings="keys")
-
 
 def read_message(message: bytes, settings: Settings, received: float = 0.0) -> Any:
     """A message's record, or a list of them, whether it is JSON or in a schema registry's framing.
@@ -23,7 +21,7 @@ def read_message(message: bytes, settings: Settings, received: float = 0.0) -> A
     time at which this process already had the message. A schema that was missing before then may exist by now.
     """
     try:
-        return parse_json(message)
+        return from_json(message, cache_strings="keys")
     except ValueError:
         if is_framed(message):
             return _read_framed(message, settings, received)

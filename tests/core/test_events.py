@@ -83,6 +83,10 @@ def test_messages_in_bulk_give_the_same_batch_as_one_by_one(seed, monkeypatch):
         {"kind": "merge", "into": "v"},
         {"quantity": -1},
         {"user": []},
+        {"item": 2**70},
+        {"item": 7.0},
+        {"rating": math.nan},
+        {"user": True},
     ]
     changes = [{}, *dice.choices(usual, k=100), *others, *dice.choices(usual, k=100)]
     messages = [json.dumps(GOOD | {"kind": "click", "ts": START} | change).encode() for change in changes]
@@ -93,7 +97,7 @@ def test_messages_in_bulk_give_the_same_batch_as_one_by_one(seed, monkeypatch):
     assert bulk.add_messages(in_bulk, messages, range(len(messages)), sent)
     for part in ("interactions", "instructions", "identities", "rejects", "skipped"):
         assert getattr(in_bulk, part) == getattr(single, part) != []
-    assert not bulk.add_messages(in_bulk, [*messages, b"{"], range(len(messages) + 1), [*sent, START])
+    assert not bulk.add_messages(in_bulk, [*messages, b"[]"], range(len(messages) + 1), [*sent, START])
     assert len(in_bulk) == len(single)
 
 
