@@ -68,14 +68,18 @@ def _count_confirmed(gaps: Array, age: float, history: int, retention: float) ->
 
 def _ageing(gaps: Array, borrowed: float, history: int, retention: float) -> tuple[float, float]:
     """By how much these gaps age the data, and what is borrowed after them."""
-    vouched = max(min(VOUCHED, retention * VOUCHED_SHARE), retention / ((history + len(gaps)) / 2 + 1))
-    is_long = gaps > min(vouched, retention * MAX_BORROWED)
+
+    def vouched(k: int) -> float:
+        """By each interaction, once `k` of these have come."""
+        return max(min(VOUCHED, retention * VOUCHED_SHARE), retention / ((history + k) / 2 + 1))
+
+    is_long = gaps > min(vouched(len(gaps)), retention * MAX_BORROWED)
     aged, last = float(gaps[~is_long].sum()), -1
     for k in np.flatnonzero(is_long).tolist():
-        borrowed = max(borrowed - (k - last) * vouched, 0.0)
+        borrowed = max(borrowed - (k - last) * vouched(k), 0.0)
         allowed = min(float(gaps[k]), retention * MAX_BORROWED - borrowed)
         aged, borrowed, last = aged + allowed, borrowed + allowed, k
-    return aged, max(borrowed - (len(gaps) - 1 - last) * vouched, 0.0)
+    return aged, max(borrowed - (len(gaps) - 1 - last) * vouched(len(gaps)), 0.0)
 
 
 def _is_unusual(gap: float, age: float, history: int, retention: float) -> bool:

@@ -100,7 +100,8 @@ class PendingGuests:
     def _link(self, guest: str, login: Login, place: int) -> None:
         self.rename(guest, login.account)
         self.links[guest] = self.changed[guest] = Link([login])
-        history = self._profiles.take(guest)
+        if not len(history := self._profiles.take(guest)):
+            return
         self._profiles.withdraw_shared(self.links[guest].account, history)
         packed, size = history.tobytes(), INTERACTION.itemsize
         place -= 1  # the history arrived before the login

@@ -51,9 +51,13 @@ class PendingCommit:
 
     def apply(self, interactions: Interactions, instructions: Sequence[Instruction]) -> None:
         """Apply events in the order of their arrival."""
-        applied = 0
+        applied, kinds = 0, self._replica.kinds
+        may_tie = bool(instructions) and (
+            interactions.ratings.count(None) < len(interactions)
+            or not all(kinds[k].weight for k in set(interactions.kinds))
+        )
         for instruction in instructions:
-            if self._breaks_a_run(instruction.event):
+            if self._breaks_a_run(instruction.event, may_tie):
                 before = bisect_left(interactions.places, instruction.place)
                 self._interact(interactions[applied:before])
                 applied = before
@@ -80,12 +84,18 @@ class PendingCommit:
         if idle_since > 0 and (is_new_tick or registry.last_idle_count >= MAX_EXPIRIES):
             self.items.expire(registry.idle_since(idle_since), MAX_EXPIRIES)
 
-    def _breaks_a_run(self, event: BaseEvent) -> bool:
-        """Whether the interactions before it must be applied first. Most item events and logins need no break."""
-        if isinstance(event, MergeEvent):
-            link = self.guests.links.get(event.user)
-            return not link or link.accounts != {event.into}
-        return not isinstance(event, ItemEvent) or bool(event.deleted)
+    def _breaks_a_run(self, event: BaseEvent, may_tie: bool) -> bool:
+        """Whether the interactions before it must be applied first. Most item events and logins need no break.
+
+        After a first login those reach the account as late events. That ends the same, unless they `may_tie` with the
+        guest's ratings or opinions, are older than a tombstone, or are those of the guest's own guests.
+        """
+        if not isinstance(event, MergeEvent):
+            return not isinstance(event, ItemEvent) or bool(event.deleted)
+        if link := self.guests.links.get(event.user):
+            return link.accounts != {event.into}
+        account = self.guests.account_of(event.into)
+        return may_tie or account in self.users.forgotten_at or bool(self.guests.of(event.user))
 
     def _interact(self, events: Interactions) -> None:
         senders = {}  # by place, of the events that merged guests sent
@@ -116,7 +126,7 @@ class PendingCommit:
         owners = {user: owner for owner, user in enumerate(dict.fromkeys(events.users))}
         owner_of = np.fromiter(map(owners.__getitem__, events.users), np.int64, len(events))[by_time]
         users, in_order = list(owners), records.take(by_time)
-        if histories := repeat_samples.draw(users, self.users.profile, self._history + len(self.counted_users)):
+        if not self.repeat_samples and (histories := repeat_samples.draw(users, self.users.profile, self._history)):
             self.repeat_samples.append(repeat_samples.with_next(histories, in_order, owner_of, self.scale))
         with self.guests.contributing(self._contributed(events, records, senders)):
             updated = self.profiles.add(users, in_order, owner_of)

@@ -11,7 +11,7 @@ from stream_recs.models.records import HABIT, INTERACTION, LONGEST_HABITS, REPEA
 from stream_recs.store import encoding
 
 ALL_SAMPLED, MIN_SAMPLING_RATE = 30_000, 0.02  # after that many interactions, users are sampled ever more rarely
-MAX_SAMPLES = 20  # from one run
+MAX_SAMPLES = 20  # from one commit
 USUAL_LENGTH = 100  # a longer history is sampled more rarely, so that it costs the journal no more
 
 

@@ -113,6 +113,6 @@ def test_a_list_still_owed_is_not_written_after_another_writers_forget(recs):
 
 
 def test_forgetting_takes_nothing_from_other_users(recs):
-    recs.learn([*visit("stays", "AB"), click("g", "A"), click("u", "B"), merge("g", "u", 5)])
-    recs.learn([forget("u", 10)])
+    recs.learn([*visit("stays", "AB"), click("g", "A"), click("u", "B")])
+    recs.learn([merge("g", "u", 5), forget("u", 10)])
     assert recs.similarity("A", "B", "co-occurrence").support == 1

@@ -77,6 +77,11 @@ def test_a_forget_that_overtakes_its_merge_still_takes_the_visit(recs, learn):
     assert ids(recs.history("alice")) == ["kettle"] == ids(recs.popular())
 
 
+def test_logins_that_follow_their_visits_in_one_batch_tell_one_item_apart(recs):
+    recs.learn([buy("cookie", "ring"), BOBS[0], ALICES[1], BOBS[1]])
+    assert (state(recs, "alice"), state(recs, "bob")) == ({"ring": (None, True, False)}, {"ring": (None, False, False)})
+
+
 def test_a_long_visit_moves_whole_and_a_deleted_item_does_not_return(recs):
     items = [f"i{k}" for k in range(400)]
     recs.learn([*ALICES, *visit("cookie", items, DAY)])
