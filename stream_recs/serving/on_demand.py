@@ -78,7 +78,7 @@ class Queries:
                 disliked=bool(flags & DISLIKED),
                 visits=visits,
                 purchases=max(purchases, 0),
-                kinds=[kind for kind, bit in KIND_BITS.items() if kinds & bit],
+                kinds=tuple(kind for kind, bit in KIND_BITS.items() if kinds & bit),
             )
             for item, (ts, rating, flags, visits, purchases, kinds) in zip(named, fields, strict=True)
             if item

@@ -53,6 +53,6 @@ def test_history_shows_the_counts_and_the_kinds(open_recs):
     recs.learn([click("u", "milk", 0, "view"), buy("u", "milk", 60), *visit("u", ["jam", "jam"], 120)])
     recs.learn([buy("guest", "milk", 7 * DAY), merge("guest", "u", 7 * DAY), click("u", "milk", 9 * DAY, "share")])
     assert [(each.item, each.visits, each.purchases, each.kinds) for each in recs.history("u")] == [
-        ("milk", 3, 2, ["view", "purchase", "other"]),
-        ("jam", 1, 0, ["click"]),
+        ("milk", 3, 2, ("view", "purchase", "other")),
+        ("jam", 1, 0, ("click",)),
     ]

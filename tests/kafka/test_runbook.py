@@ -14,7 +14,7 @@ from tests.kafka.stack import clicks
 
 
 def test_replay_rebuilds_a_namespace_under_a_setting_that_the_old_one_refuses(any_stack):
-    stack, events = any_stack, [*clicks(30), {"user": "a", "item": "x", "rating": 9}]
+    stack, events = any_stack, [*clicks(29), *({"user": "a", "item": "x", "rating": rating} for rating in (4, 9))]
     old = stack.worker().joined()
     stack.send("clicks", events)
     stack.learned(30, rejected=1)
