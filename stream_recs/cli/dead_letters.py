@@ -12,6 +12,7 @@ import msgspec
 
 from stream_recs.cli.options import connect, setting_flags
 from stream_recs.errors import BadInput, OffsetsMoved
+from stream_recs.ingest.batch import TOO_EARLY
 from stream_recs.ingest.files.source import printable
 from stream_recs.ingest.messages import check_registry_settings
 from stream_recs.recommender import Recommender
@@ -88,7 +89,8 @@ def _retry(recs: Recommender, writer: Writer, letter: DeadLetter) -> str | None:
     if letter.truncated:
         return "only its start was kept: give all of it with --corrected"
     batch = recs.engine.batch()
-    batch.add_json(letter.payload, letter.origin, letter.at)
+    was_early = letter.reason.startswith(TOO_EARLY)  # then it arrives now, by when its time may have come
+    batch.add_json(letter.payload, letter.origin, None if was_early else letter.at)
     if batch.rejects:
         return batch.rejects[0].reason
     # With an offset of its own, the letter counts once even if this command dies before removing it, or runs twice.

@@ -30,6 +30,7 @@ from stream_recs.store.offsets import Span
 MAX_MESSAGE_BYTES = 1 << 20
 MAX_MESSAGE_EVENTS = 10_000
 MAX_AHEAD = 86_400  # seconds after its arrival that an event may be dated
+TOO_EARLY = "ts: more than a day in the future"
 KAFKA_PRECISION = 0.001  # seconds; a record's time is rounded down to this
 MAX_BATCH_EVENTS = 2000
 MAX_REJECTED_BYTES = 4 << 20  # in one batch; a good event is small, but a bad one is kept as it came
@@ -306,7 +307,7 @@ class Batch:
         if ts is None:
             return arrival
         if ts > arrival + MAX_AHEAD:
-            raise ValueError("ts: more than a day in the future" + ("" if sent is None else " when it was sent"))
+            raise ValueError(TOO_EARLY + ("" if sent is None else " when it was sent"))
         return ts if ts < min(arrival + KAFKA_PRECISION, self._now) else arrival
 
 

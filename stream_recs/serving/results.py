@@ -61,9 +61,7 @@ class Interaction(msgspec.Struct, frozen=True):
     disliked: bool
     visits: int  # how many of the user's visits had the item
     purchases: int  # less refunds
-    kinds: tuple[
-        str, ...
-    ]  # of `view`, `click`, `like`, `cart`, `purchase`, `refund`, and `other` for kinds of your own
+    kinds: tuple[str, ...]  # of view, click, like, cart, purchase and refund, and `other` for kinds of your own
 
 
 class Stats(msgspec.Struct, frozen=True):
