@@ -79,7 +79,7 @@ class PendingUsers:
         # A visitor has nothing lasting, and can expire. Their stamp is renewed once in each tick, not at every click.
         users = np.array(list(self.profiles), object)
         was_visitor, is_visitor = _have_none(lasting, *before), _have_none(lasting, *after)
-        was_blank, is_blank = _have_none(in_effect, *before), _have_none(in_effect, *after)
+        was_blank, is_blank = _have_none(_is_no_refund, *before), _have_none(_is_no_refund, *after)
         is_fresh = was_visitor & (last_seen(*before) // tick == last_seen(*after) // tick)
         active_guests = [guest for guest in links if guest in stored.profiles.whole]
         unlinked = [guest for guest in stored.links if guest not in links]
@@ -100,6 +100,12 @@ class PendingUsers:
             forgotten_at={user: self.forgotten_at[user] for user in self.forgotten},
             erased_until=self._erased_until,
         )
+
+
+def _is_no_refund(interactions: Array) -> Array:
+    """False for the record of a refund alone."""
+    is_no_refund: Array = in_effect(interactions) | (interactions["rated_at"] >= 0)
+    return is_no_refund
 
 
 def _have_none(test: Callable[[Array], Array], interactions: Array, starts: Array) -> Array:

@@ -29,7 +29,7 @@ class UserChanges:
     splits: dict[str, Split]  # how the long ones among them are stored
     deleted: list[str]
     evicted: dict[str, bytes]
-    blank: list[str]  # whose profiles now hold only withdrawals and refunds, so that they count as no users,
+    blank: list[str]  # whose profiles now hold only refunds, so that they count as no users,
     no_longer_blank: list[str]  # and whose did
     stamp: float  # the stream's age, to record as last activity. A user expires a retention period after it
     stamped: list[str]
