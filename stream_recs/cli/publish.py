@@ -1,6 +1,5 @@
 """`publish`."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -81,9 +80,7 @@ async def _send(paths: Sequence[str], columns: Columns, settings: Settings, tall
 
 
 def _foresee(sources: Sequence[Source], settings: Settings, tally: Tally) -> None:
-    log = Log(sources)
-    while log.next_time < math.inf:
-        log.fill(batch := Batch(settings))
+    for batch in Log(sources).batches(lambda: Batch(settings)):
         tally.add(Report(len(batch) - len(batch.rejects), batch.rejects, []))
 
 

@@ -68,10 +68,8 @@ def add_records(batch: Batch, records: Sequence[Any], add_one: Callable[[int], o
 def _add_columns(
     batch: Batch, columns: dict[str, list[Any]], add_one: Callable[[int], object], sent: Sequence[float] | None
 ) -> bool:
-    pairs, has_values = (
-        zip(columns["kind"], columns["value"], strict=True),
-        set(map(type, columns["value"])) != {NoneType},
-    )
+    pairs = zip(columns["kind"], columns["value"], strict=True)
+    has_values = set(map(type, columns["value"])) != {NoneType}
     if has_values and any(kind is None and value is not None for kind, value in pairs):
         return False  # with no kind a value may be a rating, which `add` asks about
     batch.add_columns(columns, add_one, sent)

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from stream_recs.ingest.batch import Batch
 from stream_recs.ingest.files.rows import FILE, Raw, Rows
@@ -26,6 +26,12 @@ class Log:
     def next_time(self) -> float:
         """Infinite when no row is left."""
         return self._page.times[0] if self._page else math.inf
+
+    def batches(self, new_batch: Callable[[], Batch]) -> Iterator[Batch]:
+        """All the rows that are left."""
+        while self.next_time < math.inf:
+            self.fill(batch := new_batch())
+            yield batch
 
     def fill(self, batch: Batch, before: float = math.inf) -> Counter[int]:
         """Add rows until the batch is full. Returns how many came from each source, by its index."""

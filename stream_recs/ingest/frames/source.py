@@ -1,7 +1,6 @@
 """A data frame, read whole and checked as a file is."""
 
 import logging
-import math
 import re
 from array import array
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -57,10 +56,7 @@ class FrameSource(Source):
 
     def batches(self, new_batch: Callable[[], Batch]) -> Iterator[Batch]:
         """All the rows, in time order."""
-        rows = Log([self])
-        while rows.next_time < math.inf:
-            rows.fill(batch := new_batch())
-            yield batch
+        return Log([self]).batches(new_batch)
 
     def by_row(self, report: Report) -> Report:
         """The report on those batches, with each event's place in the frame instead of in time order."""
