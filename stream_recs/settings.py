@@ -24,6 +24,7 @@ Metric = Literal["blend", "pearson", "euclidean", "cosine", "co-occurrence"]
 Topic = Literal["ratings", "clicks", "items", "dead-letters"]
 
 RATING_LIMIT = 1000
+MAX_SHARDS = 64
 
 # Saved at the first write, because stored state is only right under these values. A scale that was not given waits for
 # the first rating.
@@ -37,6 +38,7 @@ SHAPING = (
     "negative_ratio",
     "retention_days",
     "seed",
+    "shards",
 )
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
@@ -49,6 +51,8 @@ class Settings(BaseSettings):
 
     redis_url: str | None = Field(None, repr=False)
     namespace: str = Field("recs", pattern=r"^[A-Za-z0-9_-]{1,64}$")
+    shards: int = Field(1, ge=1, le=MAX_SHARDS)
+    training_rate: float = Field(10_000, gt=0)
 
     rating_min: float = Field(0, ge=-RATING_LIMIT, le=RATING_LIMIT)
     rating_max: float = Field(5, ge=-RATING_LIMIT, le=RATING_LIMIT)
@@ -131,7 +135,8 @@ class Settings(BaseSettings):
         return not self.model_fields_set.isdisjoint(SCALE)
 
     def shaping(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in SHAPING}
+        """A namespace that has saved no number of shards has one."""
+        return {name: getattr(self, name) for name in SHAPING if name != "shards" or self.shards > 1}
 
     def adopt(self, stored: dict[str, Any]) -> Self:
         """These settings with the namespace's saved values, unless one was set to something else."""

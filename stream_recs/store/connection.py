@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -17,10 +18,17 @@ log = logging.getLogger(__name__)
 
 
 class Store:
-    """Without a `redis_url` it runs a throwaway Redis, or fakeredis if none is installed."""
+    """A namespace's hub, which leads to its shards. With one shard, the hub is that shard.
+
+    Without a `redis_url` it runs a throwaway Redis, or fakeredis if none is installed.
+    """
+
+    index = 0  # among the namespace's `parts`
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        self.settings, self.hub = settings, self
+        self._parts: list[Store] = [self]
+        self._has_saved_settings = False
         self.keys = layout.Keys(settings.namespace)
         self.fake = settings.redis_url is None and server.find_server() is None
         self.resets = 0  # how often its connections have been dropped
@@ -36,6 +44,44 @@ class Store:
 
     def close(self) -> None:
         self.resources.close()
+
+    @property
+    def parts(self) -> list[Store]:
+        """The hub, and then the shards if there are several."""
+        hub = self.hub
+        if not hub._has_saved_settings:  # the namespace's first writer may say at any time how many there are
+            with hub.explained():
+                hub.adopt_settings()
+        count = hub.settings.shards
+        if count > 1 and len(hub._parts) == 1:
+            hub._parts = [hub, *map(hub._open_shard, range(count))]
+        return hub._parts
+
+    @property
+    def shards(self) -> list[Store]:
+        return self.parts[1:] or self.parts
+
+    @property
+    def keeps_items(self) -> bool:
+        return self.index == 0
+
+    @property
+    def keeps_users(self) -> bool:
+        return self.index > 0 or self.settings.shards == 1
+
+    def shard_of(self, user: str) -> Store:
+        shards = self.shards
+        return shards[layout.shard_number(user, len(shards))]
+
+    def by_shard(self, users: Iterable[str]) -> dict[Store, list[str]]:
+        """The shards that have any of these users, each with its own."""
+        shards, found = self.shards, defaultdict[Store, list[str]](list)
+        for user in users:
+            found[shards[layout.shard_number(user, len(shards))]].append(user)
+        return found
+
+    def _open_shard(self, number: int) -> Store:
+        return Shard(self, number)
 
     def reset_connections(self) -> None:
         """After a failover, the connections that are still open may lead to the old primary."""
@@ -68,10 +114,10 @@ class Store:
                 f"{layout.FORMAT}: upgrade stream-recs, or use another namespace"
             )
         if shaping:
-            saved = json.loads(shaping)
+            saved = {"shards": 1} | json.loads(shaping)
             for kind in ("refund", "impression"):  # in format 1 each could be a kind of the user's own
                 saved["kind_weights"].pop(kind, None)
-            self.settings = self.settings.adopt(saved)
+            self.settings, self._has_saved_settings = self.settings.adopt(saved), True
         return bool(shaping)
 
     def refuse_eviction(self) -> None:
@@ -126,6 +172,33 @@ class Store:
     def fields(self, key: str, names: Sequence[Any]) -> list[Any]:
         """HMGET, for any number of fields, in calls short enough not to hold up lookups."""
         return [value for k in range(0, len(names), 2000) for value in self.redis.hmget(key, names[k : k + 2000])]
+
+
+class View(Store):
+    """A part of the namespace that another store has opened. It shares that store's settings."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self.address, self.fake = store, store.address, store.fake
+
+    @property
+    def settings(self) -> Settings:
+        return self._store.settings
+
+    @settings.setter
+    def settings(self, settings: Settings) -> None:
+        self._store.settings = settings
+
+    def reset_connections(self) -> None:
+        self._store.reset_connections()
+
+
+class Shard(View):
+    """One of several shards."""
+
+    def __init__(self, hub: Store, number: int) -> None:
+        super().__init__(hub)
+        self.hub, self.index, self.redis = hub, number + 1, hub.redis
+        self.keys = layout.Keys(hub.settings.namespace, number)
 
 
 def _fake_client() -> redis.Redis:

@@ -1,12 +1,23 @@
 """The keys of a namespace. docs/architecture.md says what each holds."""
 
+from zlib import crc32
+
 FORMAT = 2  # of what is stored
 UNFINISHED_RESTORE = "none (a restore has not finished)"  # takes the format's place meanwhile, and errors quote it
 
 
+def shard_number(user: str, shards: int) -> int:
+    return crc32(user.encode()) % shards
+
+
 class Keys:
-    def __init__(self, namespace: str) -> None:
-        own, read = f"{namespace}:", f"{namespace}:read:"
+    """Those of a namespace's hub, or of one of its shards."""
+
+    def __init__(self, namespace: str, shard: int | None = None) -> None:
+        tag = "" if shard is None else f"{{{shard}}}:"
+        self.own = own = f"{namespace}:{tag}"  # every key begins with this,
+        self.read = read = f"{namespace}:read:{tag}"  # or with this if lookups read it
+        self.lookup = namespace if shard is None else read.removesuffix(":")  # the key that a lookup is called with
 
         # The namespace as a whole, and writing to it in turn, exactly once.
         self.now = read + "now"
@@ -15,6 +26,7 @@ class Keys:
         self.turn_holder = own + "turn:holder"
         self.receipts = own + "receipts"
         self.offsets = own + "offsets"
+        self.copies = own + "copies"
         self.dead_letters = own + "dead-letters"
         self.heartbeats = own + "heartbeats"
         self.never_set = own + "never-set"
@@ -74,6 +86,7 @@ class Keys:
         self.sellers_due = own + "sellers:due"
         self.journal = own + "journal"
         self.snapshot = own + "snapshot"
+        self.next_snapshot = own + "snapshot:next"
         self.snapshot_lease = own + "snapshot:lease"
         self.co_ratings = own + "co-ratings"
         self.co_ratings_log = own + "co-ratings:log"

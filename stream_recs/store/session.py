@@ -9,13 +9,12 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
 import redis
 
-from stream_recs.settings import Settings
 from stream_recs.store.address import SENTINEL_TIMEOUT, TIMEOUT
-from stream_recs.store.connection import Store
+from stream_recs.store.connection import Store, View
 from stream_recs.store.refusals import Disconnected
 
 ASK_SENTINEL_EVERY, ASK_SILENT_SENTINELS_EVERY = 1.0, 30.0
@@ -25,11 +24,16 @@ SKIP_SLOW_REPLICAS_FOR = 30.0
 log = logging.getLogger(__name__)
 
 
-class Session(Store):
-    """The same namespace as `store`. Threads may share it, and then wait for each other's commands."""
+class Session(View):
+    """The same part as `store`. Threads may share it, and then wait for each other's commands.
 
-    def __init__(self, store: Store) -> None:
-        self._store, self.keys, self.address, self.fake = store, store.keys, store.address, store.fake
+    A hub's session has a session for each of its shards.
+    """
+
+    def __init__(self, store: Store, hub: Session | None = None) -> None:
+        super().__init__(store)
+        self.keys, self.index, self.hub = store.keys, store.index, hub or store.hub if store.index else self
+        self._parts, self._has_saved_settings = [self], False
         self._server: tuple[str, int] | None = None
         self._replicas, self._ask_at, self._skip_until = 0, 0.0, 0.0
         shared = store.redis.connection_pool
@@ -43,19 +47,15 @@ class Session(Store):
         with self.connection():
             self._ask_sentinel()
 
-    @property
-    def settings(self) -> Settings:
-        return self._store.settings
+    def part(self, index: int) -> Session:
+        return cast("Session", self.parts[index]) if index else self
 
-    @settings.setter
-    def settings(self, settings: Settings) -> None:
-        self._store.settings = settings
+    def _open_shard(self, number: int) -> Store:
+        return Session(self._store.shards[number], self)
 
     def close(self) -> None:
-        self.redis.close()
-
-    def reset_connections(self) -> None:
-        self._store.reset_connections()
+        for part in self._parts:
+            part.redis.close()
 
     @contextmanager
     def connection(self) -> Iterator[Any]:
@@ -69,9 +69,10 @@ class Session(Store):
     def is_usable(self) -> bool:
         """Whether it is still open and, as far as the Sentinels say, leads to the primary."""
         try:
-            with self.connection():
-                if time.monotonic() > self._ask_at:
-                    self._ask_sentinel()
+            for part in cast("list[Session]", self._parts):
+                with part.connection():
+                    if time.monotonic() > part._ask_at:
+                        part._ask_sentinel()
         except redis.RedisError, Disconnected:
             return False
         return True
