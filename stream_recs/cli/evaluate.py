@@ -40,7 +40,7 @@ from stream_recs.settings import read_settings
     "--repeats", is_flag=True, help="Let lists hold items that the user has had, and count those as right too."
 )
 @file_flags
-@setting_flags("shrink")
+@setting_flags("shrink", "shards")
 def evaluate(
     paths: tuple[str, ...],
     as_json: bool,

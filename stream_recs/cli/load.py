@@ -21,7 +21,7 @@ RESUME = "Run the same command again to go on from there."
 @click.command()
 @click.argument("paths", metavar="FILE...", nargs=-1, required=True)
 @file_flags
-@setting_flags("redis_url", "namespace")
+@setting_flags("redis_url", "namespace", "shards")
 @click.option("--dry-run", is_flag=True, help="Only show how the files would be read, as `inspect` does.")
 def load(paths: tuple[str, ...], columns: Columns, dry_run: bool, **flags: Any) -> None:
     """Learn logs and catalogues straight into Redis.

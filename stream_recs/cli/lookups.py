@@ -157,6 +157,8 @@ def status(as_json: bool, **flags: Any) -> None:
             click.echo(msgspec.json.encode(stats))
             return
         click.echo(f"namespace {recs.settings.namespace} at {recs.store.address}")
+        if (shards := len(recs.store.shards)) > 1:
+            click.echo(f"shards    {shards}")
     for name, count in msgspec.structs.asdict(stats).items():
         click.echo(f"{name:9} {count:,}")
     for writer, figures in writers.items():

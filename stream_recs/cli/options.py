@@ -13,6 +13,7 @@ LOCAL_REDIS = "redis://127.0.0.1:6379/0"
 HELP = {
     "redis_url": f"The Redis that holds the state.  [default: {LOCAL_REDIS}]",
     "namespace": "The prefix of every key and topic.  [default: recs]",
+    "shards": "How many shards a new namespace splits its users into.  [default: 1]",
     "kafka": "Kafka's bootstrap servers, as host:port,host:port.",
     "rating_min": "The lowest rating.  [default: 0]",
     "rating_max": "The highest rating.  [default: 5]",

@@ -12,7 +12,7 @@ from stream_recs.cli.options import LOCAL_REDIS, connect, setting_flags
 from stream_recs.errors import BadInput, Unavailable
 from stream_recs.settings import read_settings
 
-SHARED_FLAGS = ("host", "port", "namespace", "rating_min", "rating_max", "mapping", "kind_aliases")
+SHARED_FLAGS = ("host", "port", "namespace", "shards", "rating_min", "rating_max", "mapping", "kind_aliases")
 
 
 @click.command()

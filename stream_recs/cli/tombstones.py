@@ -11,11 +11,12 @@ from stream_recs.settings import read_settings
 
 @click.command("copy-tombstones")
 @click.argument("into", metavar="NEW_NAMESPACE")
-@setting_flags("redis_url", "namespace")
+@setting_flags("redis_url", "namespace", "shards")
 def copy_tombstones(into: str, **flags: Any) -> None:
     """Make another namespace forget every user whom --namespace has forgotten.
 
     Run it before filling that namespace from old events, and again afterwards. `replay` does both by itself.
+    Give it the --shards that the new namespace is to have.
     """
     from stream_recs.engine.inheritance import inherit_tombstones
 

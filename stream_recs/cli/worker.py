@@ -15,7 +15,7 @@ from stream_recs.recommender import Recommender
 from stream_recs.settings import read_settings
 
 WRITER_SETTINGS = (
-    *("kafka", "redis_url", "namespace", "rating_min", "rating_max", "shrink"),
+    *("kafka", "redis_url", "namespace", "shards", "rating_min", "rating_max", "shrink"),
     *("mapping", "kind_aliases", "schema_registry_url"),
 )
 

@@ -28,7 +28,7 @@ class Neighbours(NamedTuple):
 
 
 def of_item(store: Store, item: int, metric: str) -> Neighbours:
-    (table,) = co_ratings.read(store, np.array([item]))
+    (table,) = co_ratings.read_all_shards(store, np.array([item]))
     return Neighbours(
         table[sums.KEY] & sums.OTHER, sums.similarity(table, metric, store.settings.shrink), table[sums.N]
     )
@@ -37,7 +37,7 @@ def of_item(store: Store, item: int, metric: str) -> Neighbours:
 def of_user(store: Store, user: str, profile: Array, metric: str) -> Neighbours:
     """Its keys are the other users' ids, as bytes."""
     own = _latest_ratings(profile)
-    others, theirs, counts = raters.read(store, own["item"])
+    others, theirs, counts = raters.read_all_shards(store, own["item"])
     numbers = {user.encode(): 0}
     keys = np.array([numbers.setdefault(other, len(numbers)) for other in others], np.int64)
     table = sums.add_up(sums.sums_of(keys, np.repeat(own["rating"], counts), theirs)[:, keys > 0])
@@ -48,8 +48,8 @@ def of_user(store: Store, user: str, profile: Array, metric: str) -> Neighbours:
 def user_based(store: Store, user: str, profile: Array, metric: str) -> tuple[Array, Array]:
     """Items, and the similarity-weighted mean of other users' ratings of each."""
     others = of_user(store, user, profile, metric).best(MAX_LIKE_MINDED)
-    stored = profiles.read(store, [other.decode() for other in others.keys.tolist()])
-    theirs, starts = encoding.joined(list(stored.whole.values()), INTERACTION)
+    stored = profiles.read_all_shards(store, [other.decode() for other in others.keys.tolist()])
+    theirs, starts = encoding.joined(stored, INTERACTION)
     rated = theirs["rating"] != NO_RATING
     weights = np.repeat(others.scores, np.diff(starts))[rated]
     items, means, _ = _means(store, theirs["item"][rated], weights, theirs["rating"][rated])
@@ -59,7 +59,8 @@ def user_based(store: Store, user: str, profile: Array, metric: str) -> tuple[Ar
 def item_based(store: Store, profile: Array, metric: str) -> tuple[Array, Array, Array]:
     """Items, the similarity-weighted mean of the user's ratings of their neighbours, and the one that did most."""
     own = np.sort(_latest_ratings(profile), order="item")
-    table = np.concatenate([np.empty((7, 0), np.int64), *co_ratings.read(store, own["item"].astype(np.int64))], axis=1)
+    tables = co_ratings.read_all_shards(store, own["item"].astype(np.int64))
+    table = np.concatenate([np.empty((7, 0), np.int64), *tables], axis=1)
     weights = sums.similarity(table, metric, store.settings.shrink)
     keys = table[sums.KEY, weights > 0]
     ratings = own["rating"][np.searchsorted(own["item"], keys >> 32)]

@@ -1,5 +1,6 @@
 """Reads what a predicted rating depends on. It needs no item models, and writes nothing."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,7 +21,7 @@ DECIMALS = 4
 class Predictor:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._log = co_ratings.LogCopy()
+        self._logs = defaultdict[int, co_ratings.LogCopy](co_ratings.LogCopy)
 
     def predict(self, user: str, names: Sequence[str]) -> list[float]:
         """The user's own rating of each item, or else a prediction of it."""
@@ -56,7 +57,7 @@ class Predictor:
         return np.round(low + (high - low) * shares, DECIMALS)
 
     def _latest_ratings(self, items: Array) -> Array:
-        _, ratings, counts = raters.read(self.store, items, ITEM_RATINGS)
+        _, ratings, counts = raters.read_all_shards(self.store, items, ITEM_RATINGS)
         latest = np.full((len(items), ITEM_RATINGS), np.nan)
         latest[runs_of(starts_of(counts)), -ranges(1 - counts, counts)] = self._shares(ratings)
         return latest
@@ -65,7 +66,7 @@ class Predictor:
         """The sums of each of these items, which are in order, with each rated item."""
         dense = np.zeros((7, len(items), len(rated)), np.int64)
         if len(rated):
-            (table,) = co_ratings.read(self.store, items, self._log)
+            (table,) = co_ratings.read_all_shards(self.store, items, self._logs)
             keys = items[:, None] << 32 | rated
             if table.size:
                 found = table.take(np.searchsorted(table[sums.KEY], keys), axis=1, mode="clip")

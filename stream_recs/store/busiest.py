@@ -4,13 +4,14 @@ There are two hashes for each. They take turns to count a stretch of interaction
 """
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from stream_recs.models.arrays import GOLDEN_RATIO, Array
 from stream_recs.store import catalogue
 from stream_recs.store.connection import Store
+from stream_recs.store.head import current_head
 from stream_recs.store.transaction import Transaction
 
 STRETCH = 64_000  # interactions
@@ -39,14 +40,25 @@ def remove(transaction: Transaction, field: str, names: Collection[str | int]) -
 def read(store: Store) -> dict[str, Counter[str]]:
     """Estimates of how many of the latest interactions each `user` and each `item` has."""
     with store.explained():
-        users, numbers = _counts(store, "user"), _counts(store, "item")
+        weights = _weights(store)
+        users, numbers = _counts(weights, "user"), _counts(weights, "item")
         named = zip(catalogue.ids_and_titles(store, list(map(int, numbers))), numbers.values(), strict=True)
     return {"user": users, "item": Counter({item[0]: count for item, count in named if item})}
 
 
-def _counts(store: Store, field: str) -> Counter[str]:
+def _weights(store: Store) -> dict[Store, float]:
+    """A busy shard counts as many interactions as a quiet one, so each of its counts stands for more."""
+    weights = {}
+    for shard in store.shards:
+        if events := current_head(shard).events:
+            weights[shard] = events / min(events, STRETCH + events % STRETCH)
+    return {shard: weight / min(weights.values()) for shard, weight in weights.items()}
+
+
+def _counts(weights: Mapping[Store, float], field: str) -> Counter[str]:
     counts = Counter[str]()
-    for turn in (0, 1):
-        stored = store.redis.hgetall(f"{store.keys.busiest}{field}:{turn}")
-        counts.update({name.decode(): int(count) for name, count in stored.items()})
+    for shard, weight in weights.items():
+        for turn in (0, 1):
+            stored = shard.redis.hgetall(f"{shard.keys.busiest}{field}:{turn}")
+            counts.update({name.decode(): round(int(count) * weight) for name, count in stored.items()})
     return counts

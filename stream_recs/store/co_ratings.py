@@ -110,8 +110,15 @@ def read_log(store: Store, records: int, start: int = 0) -> list[bytes]:
     return [record for page in pages for record in store.redis.lrange(store.keys.co_ratings_log, page[0], page[-1])]
 
 
+def read_all_shards(store: Store, items: Array, logs: Mapping[int, LogCopy] | None = None) -> Iterator[Array]:
+    """As `read`, over all the users of a namespace. `logs` has a copy of each shard's log, by the shard's index."""
+    shares = [read(shard, items, None if logs is None else logs[shard.index]) for shard in store.shards]
+    for tables in zip(*shares, strict=True):
+        yield sums.add_up(*tables) if len(tables) > 1 else tables[0]
+
+
 def read(store: Store, items: Array, log: LogCopy | None = None) -> Iterator[Array]:
-    """The current sums of these distinct items, as one table for each few of them."""
+    """The current sums of these distinct items over one shard's users, as one table for each few of them."""
     keys, log, has_caught_up = store.keys, log or LogCopy(), False
     for first in range(0, len(items), ROWS_PER_READ):
         some = items[first : first + ROWS_PER_READ]

@@ -38,10 +38,25 @@ class ArmSums(msgspec.Struct):
         _add(self.conversion, int(visitor.purchases > 0), sign)
         _add(self.revenue, visitor.revenue, sign)
 
+    def include(self, other: ArmSums) -> None:
+        """Add the sums of other visitors."""
+        self.visitors += other.visitors
+        self.purchases += other.purchases
+        for own, more in (
+            (self.clicks, other.clicks),
+            (self.conversion, other.conversion),
+            (self.revenue, other.revenue),
+        ):
+            for octave, (count, total, squares) in more.items():
+                _add_to_octave(own, octave, count, total, squares)
+
 
 def _add(octaves: Octaves, value: int, sign: int) -> None:
     if value:
-        octave = value.bit_length()
-        count, total, squares = octaves.pop(octave, (0, 0, 0))
-        if count + sign:
-            octaves[octave] = (count + sign, total + sign * value, squares + sign * value * value)
+        _add_to_octave(octaves, value.bit_length(), sign, sign * value, sign * value * value)
+
+
+def _add_to_octave(octaves: Octaves, octave: int, count: int, total: int, squares: int) -> None:
+    old_count, old_total, old_squares = octaves.pop(octave, (0, 0, 0))
+    if old_count + count:
+        octaves[octave] = (old_count + count, old_total + total, old_squares + squares)

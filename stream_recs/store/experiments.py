@@ -56,6 +56,14 @@ def read_sums(store: Store, experiment: Experiment) -> list[ArmSums]:
     return _decode_sums(stored) if stored else [ArmSums() for _ in experiment.arms]
 
 
+def sums_of_all_shards(store: Store, experiment: Experiment) -> list[ArmSums]:
+    totals = [ArmSums() for _ in experiment.arms]
+    for shard in store.shards:
+        for total, share in zip(totals, read_sums(shard, experiment), strict=True):
+            total.include(share)
+    return totals
+
+
 def read_visitors(store: Store, experiment: Experiment, users: Sequence[str]) -> dict[str, Visitor]:
     """The records of those of the users who have been exposed."""
     stored = store.fields(store.keys.experiment_visitors + experiment.salt, users)

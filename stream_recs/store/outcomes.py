@@ -65,10 +65,11 @@ def write(transaction: Transaction, changes: Changes, names: Mapping[int, str]) 
 
 
 def totals(store: Store, days: int | None = None) -> dict[str, Outcomes]:
-    """By placement: of all time, or of the latest `days` up to the last that has any."""
+    """By placement, over all shards: of all time, or of the latest `days` up to the last that has any."""
     with store.explained():
-        each = [store.redis.hvals(store.keys.outcomes)] if days is None else _latest(store, days).values()
-    return _by_placement(value for values in each for value in values)
+        if days is None:
+            return _by_placement(value for shard in store.shards for value in shard.redis.hvals(shard.keys.outcomes))
+        return _by_placement(value for values in _latest(store, days).values() for value in values)
 
 
 def by_day(store: Store, days: int | None = None) -> dict[str, dict[str, Outcomes]]:
@@ -79,11 +80,18 @@ def by_day(store: Store, days: int | None = None) -> dict[str, dict[str, Outcome
 
 
 def _latest(store: Store, count: int | None) -> dict[int, list[bytes]]:
-    stored = list(map(int, store.redis.zrange(store.keys.outcome_days, -count if count else 0, -1)))
-    days, pipeline = [day for day in stored if count is None or day > stored[-1] - count], store.redis.pipeline(False)
-    for day in days:
-        pipeline.hvals(_key(store, day))
-    return dict(zip(days, pipeline.execute(), strict=True))
+    """Every shard's values for each of the latest days."""
+    first = -count if count else 0
+    stored = {int(day) for shard in store.shards for day in shard.redis.zrange(shard.keys.outcome_days, first, -1)}
+    last = max(stored, default=0)
+    values: dict[int, list[bytes]] = {day: [] for day in sorted(stored) if count is None or day > last - count}
+    for shard in store.shards:
+        pipeline = shard.redis.pipeline(transaction=False)
+        for day in values:
+            pipeline.hvals(_key(shard, day))
+        for day, found in zip(values, pipeline.execute(), strict=True):
+            values[day] += found
+    return values
 
 
 def _by_placement(values: Iterable[bytes]) -> dict[str, Outcomes]:

@@ -45,6 +45,14 @@ def read(store: Store, users: Sequence[str]) -> Profiles:
     return completed(store, dict(zip(users, store.fields(store.keys.profiles, users), strict=True)))
 
 
+def read_all_shards(store: Store, users: Sequence[str]) -> list[bytes]:
+    """Each user's packed records, from whichever shard has them."""
+    found: dict[str, bytes] = {}
+    for shard, own in store.by_shard(users).items():
+        found |= read(shard, own).whole
+    return [found[user] for user in users]
+
+
 def completed(store: Store, found: Mapping[str, bytes | None]) -> Profiles:
     """The profiles of the users for whom these values were found under the usual key."""
     keys, whole, older, evicted, split = store.keys, dict.fromkeys(found, b""), {}, {}, []
@@ -71,8 +79,8 @@ def completed(store: Store, found: Mapping[str, bytes | None]) -> Profiles:
 
 
 def read_one(store: Store, user: str) -> Array:
-    """The user's interactions that are in effect, oldest first."""
-    interactions = np.frombuffer(read(store, [user]).whole[user], INTERACTION)
+    """The user's interactions that are in effect, oldest first, from whichever shard has them."""
+    interactions = np.frombuffer(read(store.shard_of(user), [user]).whole[user], INTERACTION)
     return interactions[in_effect(interactions)]
 
 

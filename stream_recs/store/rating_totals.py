@@ -21,12 +21,14 @@ SAMPLE_RATERS = 100  # a reader counts no more of an item's raters
 
 
 def read(store: Store, items: Array) -> tuple[Array, Array]:
-    """The overall totals, and a row of totals for each item. A deleted item has zeros."""
-    overall, totals = _stored(store, items)
+    """Over all shards: the overall totals, and a row of totals for each item. A deleted item has zeros."""
+    shards = store.shards
+    overall, totals = (np.sum(each, axis=0) for each in zip(*(_stored(shard, items) for shard in shards), strict=True))
     if not overall[0]:
-        overall = _counted(store, _sample(store), SAMPLE_RATERS).sum(axis=0)
+        sample = _sample(store)
+        overall = np.sum([_counted(shard, sample, SAMPLE_RATERS) for shard in shards], axis=(0, 1))
     lacking = totals[:, 0] == 0
-    totals[lacking] = _counted(store, items[lacking], SAMPLE_RATERS)
+    totals[lacking] = np.sum([_counted(shard, items[lacking], SAMPLE_RATERS) for shard in shards], axis=0)
     return overall, totals
 
 

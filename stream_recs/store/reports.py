@@ -5,16 +5,20 @@ from typing import Any
 
 from stream_recs.models.audiences import AUDIENCES
 from stream_recs.store.connection import Store
-from stream_recs.store.head import current_head
+from stream_recs.store.head import current_head, read_head
 
 
 def totals(store: Store) -> tuple[int, int, int, int]:
     """The numbers of accepted interactions, rejected events, users, and items that have users."""
     with store.explained():
-        head = current_head(store)
-        keys, pipeline = store.keys, store.redis.pipeline(transaction=False)
-        profiles, blank, items = pipeline.hlen(keys.profiles).scard(keys.blank_profiles).zcard(keys.popular).execute()
-    return head.events, head.rejected, profiles - blank, items
+        events, users = map(sum, zip(*map(_events_and_users, store.shards), strict=True))
+        return events, current_head(store).rejected, users, store.redis.zcard(store.keys.popular)
+
+
+def _events_and_users(shard: Store) -> tuple[int, int]:
+    keys, pipeline = shard.keys, shard.redis.pipeline(transaction=False)
+    head, profiles, blank = pipeline.hgetall(keys.head).hlen(keys.profiles).scard(keys.blank_profiles).execute()
+    return read_head(head).events, profiles - blank
 
 
 def clock(store: Store) -> float:

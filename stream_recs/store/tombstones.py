@@ -1,14 +1,15 @@
 """What is kept of a forgotten user: a keyed hash of the id, and the time before which their events are ignored.
 
 The key is the namespace's name. A hash cannot be turned into another namespace's, so a namespace that takes over
-tombstones also records whose they were, and looks each user up under those ancestors' names too.
+tombstones also records whose they were, and looks each user up under those ancestors' names too. Nor does
+a hash tell its user's shard, so every shard takes over all of them.
 """
 
 import hashlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import batched
 
 from stream_recs.store.connection import Store
-from stream_recs.store.layout import Keys
 from stream_recs.store.transaction import Transaction
 
 PAGE = 1000
@@ -18,8 +19,8 @@ def hashed(user: str, namespace: str) -> bytes:
     return hashlib.blake2b(user.encode(), key=namespace.encode(), digest_size=16).digest()
 
 
-def ancestors(store: Store, namespace: str) -> list[str]:
-    return [name.decode() for name in store.redis.smembers(Keys(namespace).ancestors)]
+def ancestors(store: Store) -> list[str]:
+    return [name.decode() for name in store.redis.smembers(store.keys.ancestors)]
 
 
 def read(store: Store, users: Sequence[str], namespaces: Collection[str]) -> dict[str, float]:
@@ -41,14 +42,15 @@ def write(transaction: Transaction, forgotten_at: Mapping[str, float], erased_un
         transaction.write("ZADD", keys.erased_until, "GT", ts, hashed(user, namespace))
 
 
-def pages(store: Store, namespace: str) -> Iterator[dict[bytes, float]]:
-    """Another namespace's tombstones, each with the time before which a copy must ignore its user's events."""
-    keys, cursor = Keys(namespace), None
-    while cursor != 0:
-        cursor, page = store.redis.hscan(keys.forgotten, cursor or 0, count=PAGE)
-        if page:
-            erased_until = store.redis.zmscore(keys.erased_until, list(page))
-            yield {name: max(float(page[name]), until or 0) for name, until in zip(page, erased_until, strict=True)}
+def read_all_shards(store: Store) -> dict[bytes, float]:
+    """Every tombstone of a namespace, with the time before which a copy must ignore its user's events."""
+    times: dict[bytes, float] = {}
+    for shard in store.shards:
+        for page in batched(shard.redis.hscan_iter(shard.keys.forgotten, count=PAGE), PAGE, strict=False):
+            erased_until = shard.redis.zmscore(shard.keys.erased_until, [name for name, _ in page])
+            for (name, ts), until in zip(page, erased_until, strict=True):
+                times[name] = max(float(ts), until or 0, times.get(name, 0))
+    return times
 
 
 def inherit(transaction: Transaction, page: Mapping[bytes, float], namespaces: Collection[str]) -> None:

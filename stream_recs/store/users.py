@@ -68,7 +68,7 @@ def read(
     if any_forgotten:
         namespace = store.settings.namespace
         named = {*found, *links, *viewers, *(account for link in links.values() for account in link.accounts)}
-        forgotten_at = tombstones.read(store, list(named), {namespace, *tombstones.ancestors(store, namespace)})
+        forgotten_at = tombstones.read(store, list(named), {namespace, *tombstones.ancestors(store)})
     return StoredUsers(profiles.completed(store, found), links, forgotten_at, idle)
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from statistics import fmean
 from typing import Any, Literal
 
 import msgspec
@@ -47,6 +48,7 @@ class Overview(msgspec.Struct):
     """The figures of each running writer, and what the blend has learned for each audience, at the time `now`."""
 
     namespace: str
+    shards: int
     now: float
     trouble: Trouble | None
     stats: Stats
@@ -68,9 +70,8 @@ def read_overview(recs: Recommender, engine_is_failing: bool) -> Overview:
     trouble = _refusal(recs) or (ENGINE_FAILS if engine_is_failing else None)
     trouble = trouble or writers_trouble(writers, now, needs_workers=bool(recs.settings.kafka))
     blend, families = _learned(recs.blend()), reports.signal_families(store)
-    return Overview(
-        recs.settings.namespace, now, trouble, recs.stats(), writers, blend, families, _learned_fatigue(store)
-    )
+    namespace, shards = recs.settings.namespace, len(store.shards)
+    return Overview(namespace, shards, now, trouble, recs.stats(), writers, blend, families, _learned_fatigue(store))
 
 
 def _learned(blend: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -84,14 +85,20 @@ def _learned(blend: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
 
 
 def _learned_fatigue(store: Store) -> LearnedFatigue | None:
-    """Only showings after the free ones tell anything, and only if enough of them could have been answered."""
-    if not (found := fatigue.learned(store)) or not sum(found.showings):
+    """Each shard learns a strength of its own. This is their mean, weighted by their showings.
+
+    Only showings after the free ones tell anything, and only if enough of them could have been answered.
+    """
+    learned = [found for found in map(fatigue.learned, store.shards) if found and sum(found.showings)]
+    if not learned:
         return None
-    tiring = sum(found.showings[FREE_SHOWINGS + 1 :])
-    expected_answers = tiring * sum(found.answers) / sum(found.showings)
+    showings = [sum(found.showings) for found in learned]
+    tiring = sum(sum(found.showings[FREE_SHOWINGS + 1 :]) for found in learned)
+    expected_answers = tiring * sum(sum(found.answers) for found in learned) / sum(showings)
     if expected_answers < MIN_ANSWERS:
         return None
-    return LearnedFatigue(found.strength, found.strength <= float(STRENGTHS[0]), FREE_SHOWINGS, round(tiring))
+    strength = round(fmean([found.strength for found in learned], showings), 3)
+    return LearnedFatigue(strength, strength <= float(STRENGTHS[0]), FREE_SHOWINGS, round(tiring))
 
 
 def _refusal(recs: Recommender) -> Trouble | None:

@@ -95,7 +95,7 @@ class Experiments:
             return list(map(self._report, _latest_first(self._store)))
 
     def _report(self, experiment: Experiment) -> ExperimentReport:
-        return report_on(experiment, experiments.read_sums(self._store, experiment))
+        return report_on(experiment, experiments.sums_of_all_shards(self._store, experiment))
 
     def _commit[Result](self, prepare: Callable[[Transaction], Result]) -> Result:
         """Take a turn like any writer, so that each batch is counted wholly before the change or wholly after it."""

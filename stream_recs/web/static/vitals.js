@@ -29,8 +29,8 @@ const showLag = tile("Lag", count);
 const showFreshness = tile("Freshness", duration);
 const showHitRate = tile("Hit rate", percent);
 
-export function showVitals({ namespace, now, trouble, stats, writers }, audiences) {
-  byId("namespace").textContent = namespace;
+export function showVitals({ namespace, shards, now, trouble, stats, writers }, audiences) {
+  byId("namespace").textContent = shards > 1 ? `${namespace}, ${shards} shards` : namespace;
   byId("totals").replaceChildren(
     ...Object.entries(stats).map(([name, n]) => element("div", "", element("dt", "", name), element("dd", "", count(n)))),
   );
