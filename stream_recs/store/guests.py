@@ -2,6 +2,9 @@
 
 A guest is a browser, and several people may share it. So a link keeps the guest's logins, and what the guest's latest
 events did to each account, so that a visit can be taken back when it turns out to be someone else's.
+
+With shards, the link is in the guest's shard. Each shard that has one of its accounts has a copy of the logins, and keeps
+the contributions to its own accounts. parcels.py says how they stay in step.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -39,6 +42,7 @@ class Contribution(msgspec.Struct, array_like=True, gc=False):
 class Link(msgspec.Struct, array_like=True, gc=False):
     logins: list[Login]  # in time order
     contributions: list[Contribution] = []  # the latest to change comes last
+    elsewhere: list[GuestEvent] = []  # the latest events that went to other shards, with only their times
 
     @property
     def account(self) -> str:
@@ -81,4 +85,9 @@ def write(transaction: Transaction, links: Mapping[str, Link | None], named_befo
     for key in (keys.accounts, keys.links):
         transaction.write_all("HDEL", key, (guest for guest, link in links.items() if not link))
     transaction.write_pairs("HSET", keys.accounts, ((guest, link.account) for guest, link in links.items() if link))
-    transaction.write_pairs("HSET", keys.links, ((guest, _encode(link)) for guest, link in links.items() if link))
+    transaction.write_pairs("HSET", keys.links, ((guest, _packed(link)) for guest, link in links.items() if link))
+
+
+def _packed(link: Link) -> bytes:
+    """A namespace of one shard stores only the first two fields."""
+    return _encode(link if link.elsewhere else (link.logins, link.contributions))

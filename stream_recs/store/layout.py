@@ -27,6 +27,8 @@ class Keys:
         self.receipts = own + "receipts"
         self.offsets = own + "offsets"
         self.copies = own + "copies"
+        self.outbox = own + "outbox:"
+        self.parcels = own + "parcels"
         self.dead_letters = own + "dead-letters"
         self.heartbeats = own + "heartbeats"
         self.never_set = own + "never-set"
