@@ -49,31 +49,35 @@ class Lookups:
         self.store = store
 
     def for_user(self, user: object, n: int, options: Keywords) -> bytes:
-        return self.store.lookup("recs_for_user", as_id(user), *_tail(n, options))
+        user = as_id(user)
+        return self.store.lookup("recs_for_user", user, *_tail(n, options), user=user)
 
     def for_items(self, items: Sequence[object], n: int, options: Keywords) -> bytes:
-        return self.store.lookup("recs_for_items", msgspec.json.encode(as_ids(items)), *_tail(n, options))
+        return self.store.lookup(
+            "recs_for_items", msgspec.json.encode(as_ids(items)), *_tail(n, options), user=_user_in(options)
+        )
 
     def similar(self, item: object, n: int, options: Keywords) -> bytes:
-        return self.store.lookup("recs_similar", as_id(item), *_tail(n, options))
+        return self.store.lookup("recs_similar", as_id(item), *_tail(n, options), user=_user_in(options))
 
     def trending(self, n: int, options: Keywords) -> bytes:
-        return self.store.lookup("recs_trending", *_tail(n, options))
+        return self.store.lookup("recs_trending", *_tail(n, options), user=_user_in(options))
 
     def for_list(self, user: object, model: str, packed: bytes, n: int, options: Keywords) -> bytes:
         """As `for_user`, with a list that was computed on demand in place of the cached one."""
-        return self.store.lookup(
-            "recs_for_list", model, packed, n, encode_options(check_keywords(options)), as_id(user)
-        )
+        encoded, user = encode_options(check_keywords(options)), as_id(user)
+        return self.store.lookup("recs_for_list", model, packed, n, encoded, user, user=user)
 
     def page(self, user: object, shelves: object, placement: object = None) -> bytes:
         """This returns the JSON of a `PageReply`."""
-        return self.store.lookup(*Page.check({"user": user, "placement": placement, "shelves": shelves}).lookup())
+        page = Page.check({"user": user, "placement": placement, "shelves": shelves})
+        return self.store.lookup(*page.lookup(), user=page.first_user())
 
     def popular(self, n: int, options: Keywords) -> list[Entry]:
         checked = _for_exact_scores(options)
         if checked.get("offset", 0) + as_count(n) <= MAX_RESULTS:
-            return read_reply(self.store.lookup("recs_popular", n, encode_options(checked))).items
+            reply = self.store.lookup("recs_popular", n, encode_options(checked), user=_user_in(options))
+            return read_reply(reply).items
         return self.sift(self._by_users(), "popular", n, options)
 
     def sift(
@@ -91,7 +95,8 @@ class Lookups:
         entries, given, rest = list[Entry](), deque[bytes](maxlen=MAX_COUNTED), iter(ranked)
         while page := list(islice(rest, min(2 * end + 10, MAX_RESULTS))):
             codes = b"".join(code for code, _, _ in page)
-            reply = self.store.lookup("recs_sift", codes, len(page), filters, b"".join(given), own_code or b"")
+            arguments = (codes, len(page), filters, b"".join(given), own_code or b"")
+            reply = self.store.lookup("recs_sift", *arguments, user=_user_in(options))
             for kept in read_reply(reply).items:
                 code, score, support = page[int(kept.score)]  # recs_sift gives an item's index in `codes` as its score
                 entries.append(msgspec.structs.replace(kept, score=score, source=source, support=support))
@@ -119,6 +124,11 @@ def _for_exact_scores(options: Keywords) -> dict[str, Any]:
     if checked.get("novelty"):
         raise BadInput("novelty: `popular`, and `similar` with a `metric`, give exact scores and take no discount")
     return checked
+
+
+def _user_in(options: Keywords) -> str | None:
+    """The user whose shard must serve a lookup with these options."""
+    return None if options.get("user") is None else as_id(options["user"])
 
 
 def _tail(n: int, options: Keywords) -> tuple[str] | tuple[str, bytes]:

@@ -56,6 +56,10 @@ class Page(Fields):
                 raise ValueError(f"shelf {number}: {error}") from None
         return checked
 
+    def first_user(self) -> str | None:
+        """The user whose shard serves the page. A page is one call, so its users must all be in one shard."""
+        return self.user or next((shelf.user for shelf in self.shelves if shelf.user), None)
+
     def lookup(self) -> tuple[Any, ...]:
         """The Redis function and its argument."""
         return "recs_page", encode_options(self)

@@ -28,7 +28,7 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.hub = settings, self
         self._parts: list[Store] = [self]
-        self._has_saved_settings = False
+        self.has_saved_settings = False
         self.keys = layout.Keys(settings.namespace)
         self.fake = settings.redis_url is None and server.find_server() is None
         self.resets = 0  # how often its connections have been dropped
@@ -49,7 +49,7 @@ class Store:
     def parts(self) -> list[Store]:
         """The hub, and then the shards if there are several."""
         hub = self.hub
-        if not hub._has_saved_settings:  # the namespace's first writer may say at any time how many there are
+        if not hub.has_saved_settings:  # the namespace's first writer may say at any time how many there are
             with hub.explained():
                 hub.adopt_settings()
         count = hub.settings.shards
@@ -117,7 +117,7 @@ class Store:
             saved = {"shards": 1} | json.loads(shaping)
             for kind in ("refund", "impression"):  # in format 1 each could be a kind of the user's own
                 saved["kind_weights"].pop(kind, None)
-            self.settings, self._has_saved_settings = self.settings.adopt(saved), True
+            self.settings, self.has_saved_settings = self.settings.adopt(saved), True
         return bool(shaping)
 
     def refuse_eviction(self) -> None:
@@ -156,17 +156,18 @@ class Store:
                 raise
             return 0
 
-    def lookup(self, function: str, *arguments: str | bytes | int) -> bytes:
-        """Call one of the Lua lookups, and return its JSON."""
-        command = ("FCALL_RO", function, 1, self.settings.namespace, *arguments)
+    def lookup(self, function: str, *arguments: str | bytes | int, user: str | None = None) -> bytes:
+        """Call one of the Lua lookups, and return its JSON. `user` is whom the arguments name, if anyone."""
+        part = self if user is None else self.shard_of(user)
+        command = ("FCALL_RO", function, 1, part.keys.lookup, *arguments)
         try:
-            reply: bytes = self.redis.execute_command(*command)
+            reply: bytes = part.redis.execute_command(*command)
         except redis.RedisError as error:
             if "Function not found" not in str(error):
                 raise self.explain(error) from None
             with self.explained():  # the server has restarted empty
                 self.install_lookups()
-                reply = self.redis.execute_command(*command)
+                reply = part.redis.execute_command(*command)
         return reply
 
     def fields(self, key: str, names: Sequence[Any]) -> list[Any]:

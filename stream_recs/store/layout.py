@@ -5,6 +5,10 @@ from zlib import crc32
 FORMAT = 2  # of what is stored
 UNFINISHED_RESTORE = "none (a restore has not finished)"  # takes the format's place meanwhile, and errors quote it
 
+# A cluster places a key by the hash of its tag. The ending is no version: it was chosen because it spreads the usual
+# numbers of shards evenly over 2 to 8 nodes. No namespace has a colon, so no hub has a shard's tag.
+SHARD_TAG = "{shard%d:v4}"
+
 
 def shard_number(user: str, shards: int) -> int:
     return crc32(user.encode()) % shards
@@ -14,7 +18,7 @@ class Keys:
     """Those of a namespace's hub, or of one of its shards."""
 
     def __init__(self, namespace: str, shard: int | None = None) -> None:
-        tag = "" if shard is None else f"{{{shard}}}:"
+        tag = "" if shard is None else f"{SHARD_TAG % shard}:"
         self.own = own = f"{namespace}:{tag}"  # every key begins with this,
         self.read = read = f"{namespace}:read:{tag}"  # or with this if lookups read it
         self.lookup = namespace if shard is None else read.removesuffix(":")  # the key that a lookup is called with

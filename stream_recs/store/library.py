@@ -10,7 +10,7 @@ from importlib.resources import files
 from stream_recs.models import activity, audiences, flags, records
 from stream_recs.store import layout, limits, list_format
 
-VERSION = 8  # raise it with every change to the library, since only a newer one replaces what a server has
+VERSION = 9  # raise it with every change to the library, since only a newer one replaces what a server has
 
 _DECLARATION = re.compile(r"^local (?P<function>function )?(?P<names>\w+(?:, \w+)*)(?P<equals> =)?", re.MULTILINE)
 
@@ -64,7 +64,8 @@ def _constants() -> dict[str, object]:
     return numbers | {
         "VERSION": VERSION,
         "FORMAT": layout.FORMAT,
-        "KEY": {name: suffix for name, suffix in keys if suffix.startswith(":read:")},
+        "KEY": {name: key.removeprefix(":read") for name, key in keys if key.startswith(":read:")},
+        "SHARD_TAG": layout.SHARD_TAG,
         "VISIT_GAP": audiences.VISIT_GAP,
         "TRIAL_SPACING": audiences.TRIAL_SPACING,
         "HOURS": records.HOURS,

@@ -5,6 +5,7 @@ than with `redis.asyncio`, with which a list costs the server 70% more CPU. redi
 """
 
 import asyncio
+import re
 from collections import deque
 from typing import Any
 
@@ -16,6 +17,9 @@ from stream_recs.store.connection import Store
 from stream_recs.store.packing import pack
 
 TIMEOUT = 2.0  # seconds without a reply, after which Redis is assumed to hang
+
+# Errors after which the store installs the functions again, or finds out how many shards there are.
+MENDED_BY_THE_STORE = re.compile("Function not found|stream-recs: wrong key")
 
 
 class _Protocol(asyncio.Protocol):
@@ -57,23 +61,25 @@ class Pipeline:
     """For a store that has a `redis_url`."""
 
     def __init__(self, store: Store) -> None:
-        self.store, self._namespace = store, store.settings.namespace
+        self.store = store
         self._connection: Any = None
         self._resets = 0  # the store's count when the connection was made
         self._connecting = asyncio.Lock()
         self._protocol: _Protocol | None = None
 
-    async def lookup(self, function: str, *arguments: str | bytes | int) -> bytes:
+    async def lookup(self, function: str, *arguments: str | bytes | int, user: str | None = None) -> bytes:
         """As `Store.lookup`."""
+        store = self.store  # until a namespace has saved its number of shards, `shard_of` would block to ask for it
+        part = store.shard_of(user) if user is not None and store.has_saved_settings else store
         try:
             protocol = self._open_protocol() or await self._connect()
-            reply = await protocol.call(("FCALL_RO", function, 1, self._namespace, *arguments))
+            reply = await protocol.call(("FCALL_RO", function, 1, part.keys.lookup, *arguments))
         except redis.RedisError as error:
             raise self.store.explain(error) from None
         if isinstance(reply, bytes):
             return reply
-        if "Function not found" in str(reply):  # the store installs it again
-            return await asyncio.to_thread(self.store.lookup, function, *arguments)
+        if MENDED_BY_THE_STORE.search(str(reply)):
+            return await asyncio.to_thread(self.store.lookup, function, *arguments, user=user)
         raise self.store.explain(redis.ResponseError(str(reply)))
 
     async def aclose(self) -> None:

@@ -33,7 +33,7 @@ class Session(View):
     def __init__(self, store: Store, hub: Session | None = None) -> None:
         super().__init__(store)
         self.keys, self.index, self.hub = store.keys, store.index, hub or store.hub if store.index else self
-        self._parts, self._has_saved_settings = [self], False
+        self._parts, self.has_saved_settings = [self], False
         self._server: tuple[str, int] | None = None
         self._replicas, self._ask_at, self._skip_until = 0, 0.0, 0.0
         shared = store.redis.connection_pool

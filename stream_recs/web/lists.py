@@ -48,7 +48,7 @@ class Lists:
 
     async def answer(self, request: ListRequest) -> Response:
         if lookup := request.lookup():
-            reply = await self.pipeline.lookup(*lookup)
+            reply = await self.pipeline.lookup(*lookup, user=request.user)
         else:
             reply = await run_in_threadpool(request.compute, self.recs)
         if type(request) is Recommendations:
@@ -71,7 +71,8 @@ class Lists:
 
         @router.post("/v1/page", description=Page.__doc__, responses=returns(PageReply))
         async def page(body: Page) -> Response:
-            return Response(await self.pipeline.lookup(*body.lookup()), media_type="application/json")
+            reply = await self.pipeline.lookup(*body.lookup(), user=body.first_user())
+            return Response(reply, media_type="application/json")
 
         return router
 

@@ -38,7 +38,7 @@ class Table:
         self.columns = _column_names(self._fields)
         self.users = self.rows = 0  # so far
         self._require_data()
-        store.lookup(*self._call("anyone"))
+        store.lookup(*self._call("anyone"), user="anyone")
 
     def read(self) -> Generator[list[Any]]:
         with closing(every_user.lookups(self._store, self._call)) as replies:

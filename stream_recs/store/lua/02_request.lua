@@ -98,11 +98,42 @@ end
 
 OPTIONS.placement = OPTIONS.user
 
+local crc_table
+
+-- As zlib's crc32.
+local function crc32(text)
+  local bxor, rshift, crc = bit.bxor, bit.rshift, -1
+  if not crc_table then
+    crc_table = {}
+    for value = 0, 255 do
+      local entry = value
+      for _ = 1, 8 do
+        entry = bxor(rshift(entry, 1), band(entry, 1) * 0xEDB88320)
+      end
+      crc_table[value] = entry
+    end
+  end
+  for at = 1, #text do
+    crc = bxor(rshift(crc, 8), crc_table[band(bxor(crc, byte(text, at)), 255)])
+  end
+  return bxor(crc, -1) % 2 ^ 32
+end
+
+-- Any other part of a namespace would take the user for a stranger.
+local function require_shard_of(request, user)
+  local shard = request.shards and crc32(user) % request.shards
+  if shard and shard ~= request.shard then
+    refuse('wrong key: this namespace has ' .. request.shards .. ' shards, and the key for user ' .. quoted(user) ..
+      ' is ' .. request.namespace .. ':read:' .. SHARD_TAG:format(shard))
+  end
+end
+
 local function list_of(request, user)
-  local packed = redis.call('HGET', request.namespace .. KEY.lists, user)
+  require_shard_of(request, user)
+  local packed = redis.call('HGET', request.prefix .. KEY.lists, user)
   local list = packed and read_list(packed)
   if list and list.has_older_seen then
-    list.seen = list.seen .. (redis.call('HGET', request.namespace .. KEY.older_seen, user) or '')
+    list.seen = list.seen .. (redis.call('HGET', request.prefix .. KEY.older_seen, user) or '')
   end
   return list
 end
@@ -112,20 +143,48 @@ local function set_history(request, list)
   request.history, request.seen = list, list and list.seen or ''
 end
 
-local function open_request(namespace)
-  if not namespace or #namespace > 64 or not namespace:find('^[A-Za-z0-9_-]+$') then
-    refuse('the one key is the namespace: 1 to 64 letters, digits, _ or -')
+-- Returns the namespace, the prefix of the keys to read, and the shard's number if the key is a shard's.
+local function read_key(key)
+  if #key <= 64 and key:find('^[A-Za-z0-9_-]+$') then
+    return key, key .. ':read'
   end
-  local now = redis.call('HMGET', namespace .. KEY.now,
-    'format', 'clock', 'model', 'similarity', 'boosted', 'on trial', 'grouped', 'blocks', 'fatigue in brief')
+  local namespace, number = key:match('^([A-Za-z0-9_-]+):read:%D+(%d%d?%d?%d?)')
+  if not namespace or #namespace > 64 or key ~= namespace .. ':read:' .. SHARD_TAG:format(number + 0) then
+    refuse('the one key is the namespace: 1 to 64 letters, digits, _ or -. With shards, it is such as recs:read:' ..
+      SHARD_TAG:format(0))
+  end
+  return namespace, key, number + 0
+end
+
+-- A shard with nothing in it may be one that the namespace does not have. The hub can tell, unless it is empty too.
+local function shards_by_the_hub(namespace, shard)
+  local format, shards = unpack(redis.call('HMGET', namespace .. ':read' .. KEY.now, 'format', 'shards'))
+  if format and not shards then
+    refuse('wrong key: this namespace has one shard, and its key is ' .. namespace)
+  elseif shards and shard >= shards + 0 then
+    refuse('wrong key: this namespace has ' .. shards .. ' shards, and the key of the last is ' .. namespace ..
+      ':read:' .. SHARD_TAG:format(shards - 1))
+  end
+  return shards
+end
+
+local function open_request(key)
+  local namespace, prefix, shard = read_key(key)
+  local now = redis.call('HMGET', prefix .. KEY.now,
+    'format', 'clock', 'model', 'similarity', 'boosted', 'on trial', 'grouped', 'blocks', 'fatigue in brief', 'shards')
   if now[1] and (tonumber(now[1]) or math.huge) > FORMAT then
     refuse('this namespace is stored in format ' .. now[1] .. ', and these functions read formats up to ' .. FORMAT)
   end
-  return {
-    namespace = namespace, clock = now[2] or '0', model = now[3], similarity = now[4], boosted = now[5] == '1',
+  local request = {
+    prefix = prefix, clock = now[2] or '0', model = now[3], similarity = now[4], boosted = now[5] == '1',
     has_trials = now[6] and now[6] ~= '0', has_groups = now[7], blocks = now[8] and now[8] + 0, fatigue_in_brief = now[9],
     search = {}, offset = 0, wanted = false, history = false, seen = '', taken = {}, in_group = {},
   }
+  local shards = now[10] or shard and shards_by_the_hub(namespace, shard)
+  if shards then
+    request.namespace, request.shard, request.shards = namespace, shard, shards + 0
+  end
+  return request
 end
 
 -- `wanted` is n before this, if that was given, and offset + n after it, which may be at most `limit`.
@@ -144,7 +203,7 @@ local function apply_options(request, options, limit)
   if request.wanted and request.wanted > limit then
     refuse('offset + n may be at most ' .. limit)
   end
-  for _, code in ipairs(read_fields(request.namespace .. KEY.codes, request.exclude or {})) do
+  for _, code in ipairs(read_fields(request.prefix .. KEY.codes, request.exclude or {})) do
     request.taken[code] = true
   end
   if type(options.user) == 'string' then

@@ -62,7 +62,7 @@ local function boosts_in(request, packed, first, last, width)
     for at = first, last, width do
       codes[#codes + 1] = sub(packed, at, at + CODE - 1)
     end
-    for k, boost in ipairs(redis.call('HMGET', request.namespace .. KEY.boosts, unpack(codes))) do
+    for k, boost in ipairs(redis.call('HMGET', request.prefix .. KEY.boosts, unpack(codes))) do
       boosts[first + (k - 1) * width] = boost and tonumber(boost) or nil
     end
   end
@@ -70,7 +70,7 @@ local function boosts_in(request, packed, first, last, width)
 end
 
 local function hot_list(request, audience)
-  return redis.call('HGET', request.namespace .. KEY.now, audience) or ''
+  return redis.call('HGET', request.prefix .. KEY.now, audience) or ''
 end
 
 local function trending(request, scored)
@@ -139,13 +139,13 @@ end
 local function tag_keys(request, tags)
   local keys = {}
   for k, tag in ipairs(tags) do
-    keys[k] = request.namespace .. KEY.tag_index .. tag
+    keys[k] = request.prefix .. KEY.tag_index .. tag
   end
   return keys
 end
 
 local function tags_of(request, code)
-  return tags_in(redis.call('HGET', request.namespace .. KEY.metadata, code))
+  return tags_in(redis.call('HGET', request.prefix .. KEY.metadata, code))
 end
 
 local function same_tags(request, code)

@@ -9,7 +9,7 @@ local NEIGHBOURS_SCALE, LIKENESS_SCALE = 2, 20
 -- A user's `liked` items and, of the last few, the mean weight of each of their `terms` and their mean `log_users`.
 local function taste_of(request, list)
   local liked, terms, log_users, count = liked_lately(list.seen, LIKED), {}, 0, 0
-  local latest = read_fields(request.namespace .. KEY.standings, { unpack(liked, 1, LIKED_LATELY) })
+  local latest = read_fields(request.prefix .. KEY.standings, { unpack(liked, 1, LIKED_LATELY) })
   for _, standing in ipairs(latest) do
     if standing then
       log_users, count = log_users + math.log(1 + number_at(standing, STANDING_USERS)), count + 1

@@ -17,7 +17,7 @@ local function under(ceiling, score)
 end
 
 local function log_boosts_of(request, codes)
-  local boosts = request.boosted and read_fields(request.namespace .. KEY.boosts, codes) or {}
+  local boosts = request.boosted and read_fields(request.prefix .. KEY.boosts, codes) or {}
   for k = 1, #boosts do
     boosts[k] = boosts[k] and math.log(math.max(tonumber(boosts[k]), 1e-12))
   end
@@ -26,12 +26,12 @@ end
 
 local function standings_of(request, codes)
   spend(4 * #codes)
-  return read_fields(request.namespace .. KEY.standings, codes)
+  return read_fields(request.prefix .. KEY.standings, codes)
 end
 
 -- An audience's hot list, its lowest prior, the weights of its estimates if there are any, and the stream's age.
 local function shared_by(request, audience)
-  local shared = redis.call('HMGET', request.namespace .. KEY.now, audience, audience .. ' estimate', 'age')
+  local shared = redis.call('HMGET', request.prefix .. KEY.now, audience, audience .. ' estimate', 'age')
   local hot = shared[1] or ''
   return hot, hot ~= '' and in_nats(log_score_at(hot, #hot - 1)) or 0, shared[2] and cjson.decode(shared[2]), tonumber(shared[3])
 end

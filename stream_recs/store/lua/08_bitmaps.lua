@@ -100,7 +100,7 @@ local function blocks_of(request, terms, within)
     for k = 1, #places do
       fields[k] = digest .. suffixes[k]
     end
-    for k, packed in ipairs(read_fields(request.namespace .. KEY.bitmaps, fields)) do
+    for k, packed in ipairs(read_fields(request.prefix .. KEY.bitmaps, fields)) do
       if packed then
         blocks[#blocks + 1], blocks.bytes = { packed, places[k] }, blocks.bytes + #packed
       end
@@ -188,7 +188,7 @@ end
 -- The items of `within` that have a number in a condition's range, and whether that is loose.
 -- Unless it `must_be_exact`, a broad range is widened to whole octaves, which are read 32 items at a step.
 local function in_range(request, within, condition, must_be_exact)
-  local key, range = request.namespace .. KEY.numbers .. condition.name, condition.range
+  local key, range = request.prefix .. KEY.numbers .. condition.name, condition.range
   local low = range.above >= range.at_least and string.format('(%.17g', range.above) or string.format('%.17g', range.at_least)
   local high = range.below <= range.at_most and string.format('(%.17g', range.below) or string.format('%.17g', range.at_most)
   local limit = must_be_exact and math.floor(math.max(2 * work_left, 0)) or within and NARROW or NARROW_ALONE

@@ -4,7 +4,7 @@ local EXHAUSTED_AFTER = 20 -- refusals for one term, after which a search passes
 local MOST_VARIANTS = 20 -- that stand in for the items of a cart
 
 local function groups_of(request, codes)
-  return request.has_groups and codes[1] and redis.call('HMGET', request.namespace .. KEY.groups, unpack(codes))
+  return request.has_groups and codes[1] and redis.call('HMGET', request.prefix .. KEY.groups, unpack(codes))
 end
 
 -- Leaves these items out of the list, with all their variants.

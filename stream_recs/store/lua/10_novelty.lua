@@ -22,7 +22,7 @@ end
 
 -- Popularity as the number of users of all time.
 local function by_users(request)
-  local members, users = redis.call('ZRANGE', request.namespace .. KEY.popular, 0, MOST_USED - 1, 'REV', 'WITHSCORES'), {}
+  local members, users = redis.call('ZRANGE', request.prefix .. KEY.popular, 0, MOST_USED - 1, 'REV', 'WITHSCORES'), {}
   for k = 1, #members, 2 do
     users[members[k]] = members[k + 1]
   end

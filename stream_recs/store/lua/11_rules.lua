@@ -57,7 +57,7 @@ end
 -- Adds to `chosen` what the rules allow of `source`, until it has `wanted` entries or the source runs dry.
 -- An entry gains the head of its metadata, and where they matter its `record` of attributes, `group` and `caps`.
 local function choose(request, source, wanted, chosen)
-  local taken, namespace, is_filtered = request.taken, request.namespace, request.is_filtered
+  local taken, prefix, is_filtered = request.taken, request.prefix, request.is_filtered
   local has_caps, has_groups = not request.is_uncapped and request.max_per and request.max_per[1], groups_matter(request)
   local count, spare, examined, refused = #chosen, has_groups and 3 or 0, 0, 0
   while count < wanted and work_left > 0 do
@@ -72,8 +72,8 @@ local function choose(request, source, wanted, chosen)
     if has_groups then
       entries, codes, groups = with_room(request, entries, codes)
     end
-    local found = read_fields(namespace .. KEY.metadata, codes)
-    local records = (request.where or request.fields or has_caps) and read_fields(namespace .. KEY.attributes, codes)
+    local found = read_fields(prefix .. KEY.metadata, codes)
+    local records = (request.where or request.fields or has_caps) and read_fields(prefix .. KEY.attributes, codes)
     local bytes = #request.seen * size / 20
     for k = 1, #codes do
       local code, metadata, entry, record = codes[k], found[k], entries[k], records and records[k]

@@ -14,7 +14,7 @@ local function not_among_neighbours(request, entries, own, other)
   if not request.blocks then -- format 1 has only the whole lists, which are slower to read
     key, within = KEY.similar, RELATED_WITHIN * PLAIN_ENTRY
   end
-  local neighbours = read_fields(request.namespace .. key, codes)
+  local neighbours = read_fields(request.prefix .. key, codes)
   for k = 1, #entries do
     local entry = entries[k]
     local at = find(neighbours[places[entry[own]]] or '', entry[other], 1, true)
@@ -47,7 +47,7 @@ local function reasons(request, chosen)
       codes[#codes + 1], texts[code] = code, ''
     end
   end
-  for k, metadata in ipairs(read_fields(request.namespace .. KEY.metadata, codes)) do
+  for k, metadata in ipairs(read_fields(request.prefix .. KEY.metadata, codes)) do
     texts[codes[k]] = metadata and ',"because":' .. id_in(metadata) or ''
   end
   return texts

@@ -84,7 +84,7 @@ local function from_indexes_on(request, keys, key, field, entry)
     return redis.call('ZRANGE', key, start, start + count - 1, 'REV')
   end
   function ranking.scores(codes)
-    local scores = read_fields(request.namespace .. KEY.standings, codes)
+    local scores = read_fields(request.prefix .. KEY.standings, codes)
     for k = 1, #scores do
       local score = number_at(scores[k], field)
       scores[k] = (score > 0 or field == STANDING_INDEX_SCORE) and score
@@ -99,7 +99,7 @@ end
 
 -- Every item that the request's filters could admit: those with events by recent popularity, then the rest.
 local function everything(request)
-  local all = request.namespace .. KEY.index
+  local all = request.prefix .. KEY.index
   local keys, fewest = request.tags and tag_keys(request, request.tags) or { all }, math.huge
   for _, key in ipairs(tag_keys(request, request.all_tags or {})) do
     local size = redis.call('ZCARD', key)
@@ -113,7 +113,7 @@ local function everything(request)
 end
 
 local function popular(request)
-  local key = request.namespace .. KEY.popular
+  local key = request.prefix .. KEY.popular
   return from_indexes_on(request, { key }, key, STANDING_USERS, function(code, users)
     return { code, string.format('%d', users), 'popular' }
   end)
@@ -124,10 +124,10 @@ end
 local function catalogued_since(request, since, stock)
   local low, high, ranking = stock + math.max(since, 0), stock - OLD_STOCK / 2, {}
   function ranking.page(start, count)
-    return redis.call('ZRANGE', request.namespace .. KEY.arrivals, high, low, 'BYSCORE', 'REV', 'LIMIT', start, count)
+    return redis.call('ZRANGE', request.prefix .. KEY.arrivals, high, low, 'BYSCORE', 'REV', 'LIMIT', start, count)
   end
   function ranking.scores(codes)
-    local times = read_fields(request.namespace .. KEY.arrival_times, codes)
+    local times = read_fields(request.prefix .. KEY.arrival_times, codes)
     for k = 1, #times do
       local time = tonumber(times[k])
       times[k] = time ~= nil and time >= low and time <= high and time

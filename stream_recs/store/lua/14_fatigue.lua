@@ -11,7 +11,7 @@ end
 -- The factor of each item that the user has been ignoring, by its code, and how many they are.
 local function fatigue_factors(request, user)
   local strength, latest, earlier = string.match(request.fatigue_in_brief, '(%S+) (%S+) ?(%S*)')
-  local key, now, factors, count = request.namespace .. KEY.tallies, request.clock + 0, {}, 0
+  local key, now, factors, count = request.prefix .. KEY.tallies, request.clock + 0, {}, 0
   local tallies = redis.call('HGET', key .. latest, user) or redis.call('HGET', key .. earlier, user) or ''
   for at = 1, #tallies, TALLY_BYTES do -- models/activity.py has the fields of a TALLY
     local unanswered = byte(tallies, at + 4)

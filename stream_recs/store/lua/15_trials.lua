@@ -33,7 +33,7 @@ local function drawn_items(request, trials, seed, liked)
       codes[#codes + 1] = code
     end
   end
-  local anchors = liked and codes[1] and redis.call('HMGET', request.namespace .. KEY.anchors, unpack(codes))
+  local anchors = liked and codes[1] and redis.call('HMGET', request.prefix .. KEY.anchors, unpack(codes))
   for k, code in ipairs(codes) do
     if not liked or has_any(anchors[k] or '', liked) then
       entries[#entries + 1] = { code, false, 'new' }
@@ -64,7 +64,7 @@ local function add_trials(request, chosen, subject)
     or scrambled(period, subject.stranger or subject.codes[1])
   local first, length = seed % TRIAL_SPACING + 1, #chosen
   if first <= #chosen then
-    local trials = redis.call('HGET', request.namespace .. KEY.now, 'trials') or ''
+    local trials = redis.call('HGET', request.prefix .. KEY.now, 'trials') or ''
     local liked = list and liked_lately(list.seen) or subject.codes
     for place = first, #chosen, TRIAL_SPACING do
       seed = scrambled(seed, 'place')

@@ -30,7 +30,7 @@ end
 local function sellers_key(request)
   for _, days in ipairs(SELLER_WINDOWS) do
     if days >= request.days then
-      return request.namespace .. KEY.sellers .. days
+      return request.prefix .. KEY.sellers .. days
     end
   end
 end
@@ -45,7 +45,7 @@ local function best_sellers(request)
     return redis.call('ZRANGE', key, start, start + count - 1, 'REV')
   end
   function ranking.scores(codes)
-    local buyers, bytes = counted < MOST_SELLERS and read_fields(request.namespace .. KEY.buyers, codes) or {}, 0
+    local buyers, bytes = counted < MOST_SELLERS and read_fields(request.prefix .. KEY.buyers, codes) or {}, 0
     for k = 1, #buyers do
       bytes, buyers[k] = bytes + #(buyers[k] or ''), buyers[k] and buyers_since(buyers[k], since)
     end

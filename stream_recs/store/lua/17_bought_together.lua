@@ -110,7 +110,7 @@ local function single_opening(codes, lists, by_code)
 end
 
 local function bought_together(request, codes)
-  local lists, done, said = read_fields(request.namespace .. KEY.companions, codes), {}, {}
+  local lists, done, said = read_fields(request.prefix .. KEY.companions, codes), {}, {}
   for code in pairs(request.taken) do
     done[code] = true
   end

@@ -79,7 +79,7 @@ local function candidates_that_pass(request, list)
   return few_codes(request, bitmap, MAX_RANKED) or pool_of(request, {
     { found_in(bitmap, { sub(list.packed, first, last) }, BLEND_ENTRY), POOL / 4 },
     { found_in(bitmap, { hot_list(request, audience) }, HOT_ENTRY), POOL / 3 },
-    { found_in(bitmap, read_fields(request.namespace .. KEY.similar, liked_lately(list.seen)), PLAIN_ENTRY), POOL * 2 / 3 },
+    { found_in(bitmap, read_fields(request.prefix .. KEY.similar, liked_lately(list.seen)), PLAIN_ENTRY), POOL * 2 / 3 },
     { everything(request), POOL },
   })
 end
@@ -118,7 +118,7 @@ end
 -- The codes of those of the items that are known, once each. The list is to leave them out, with their variants.
 local function asked_about(request, items)
   local codes, is_asked = {}, {}
-  for _, code in ipairs(read_fields(request.namespace .. KEY.codes, items or {})) do
+  for _, code in ipairs(read_fields(request.prefix .. KEY.codes, items or {})) do
     codes[#codes + 1], is_asked[code] = not is_asked[code] and code or nil, true
   end
   bar_with_variants(request, codes)
@@ -126,7 +126,7 @@ local function asked_about(request, items)
 end
 
 local function neighbours_of(request, code)
-  local packed = code and redis.call('HGET', request.namespace .. KEY.similar, code)
+  local packed = code and redis.call('HGET', request.prefix .. KEY.similar, code)
   return plain(request, packed or '', 1, request.similarity)
 end
 
@@ -249,7 +249,7 @@ LISTS.rank = { items = MAX_RANKED, gives_all = true, defaults = { repeats = true
 function LISTS.rank.choose(request, items)
   local codes, unknown, chosen = {}, {}, {}
   local label = (request.seen ~= '' or request.model == 'popular') and request.model or 'trending'
-  for k, code in ipairs(read_fields(request.namespace .. KEY.codes, items)) do
+  for k, code in ipairs(read_fields(request.prefix .. KEY.codes, items)) do
     table.insert(code and codes or unknown, code or items[k])
   end
   choose(request, in_users_order(request, codes, label, chosen), request.wanted, chosen)

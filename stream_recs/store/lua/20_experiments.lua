@@ -57,7 +57,7 @@ end
 -- `requests` are those of the `shelves`, which are therefore valid. Returns the place of the shelf that the experiment
 -- changes, and its new request. If the arm does not fit that shelf, the page is served as it was asked for.
 local function apply_experiment(page, shelves, requests)
-  local running = page.placement and page.user and redis.call('HGET', page.namespace .. KEY.running, page.placement)
+  local running = page.placement and page.user and redis.call('HGET', page.prefix .. KEY.running, page.placement)
   local experiment = running and cjson.decode(running)
   local place = experiment and place_of(shelves, experiment.shelf)
   if place then

@@ -36,13 +36,13 @@ local AS_SHELF = {
 }
 
 -- The request of the user's arm, if an experiment changes a lookup that has this `list`, `items` and `user`.
-local function under_experiment(request, options, list, items, user)
+local function under_experiment(key, request, options, list, items, user)
   local shelf = { list = list, items = items, n = request.wanted - request.offset }
   for name, value in pairs(options) do
     shelf[name] = value
   end
   shelf.user, shelf.placement = user, nil
-  local page = open_request(request.namespace)
+  local page = open_request(key)
   page.user, page.placement = user, request.placement
   return select(2, apply_experiment(page, { shelf }, { request }))
 end
@@ -60,7 +60,8 @@ local function register_list(name, subjects, usage, choose_entries, extras)
       options = decode_object(options, 'options')
       apply_options(request, options, MAX_RESULTS)
     end
-    local arm = request.placement and AS_SHELF[name] and under_experiment(request, options, AS_SHELF[name](request, args[1]))
+    local arm = request.placement and AS_SHELF[name]
+      and under_experiment(keys[1], request, options, AS_SHELF[name](request, args[1]))
     if arm then
       return as_json(arm, LISTS[arm.list].choose(arm, arm.items), '{"items":[', end_of_reply(arm))
     end
@@ -96,6 +97,7 @@ register_list('recs_for_list', 2, '<model> <packed list> ', function(request, mo
     refuse('not a list')
   end
   refuse_other_user(request)
+  require_shard_of(request, user or '')
   request.model = model
   return for_list(request, list, model, user)
 end, 1)
