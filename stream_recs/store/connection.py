@@ -1,10 +1,10 @@
-"""One namespace of one Redis: connecting, checking that it is fit for use, and calling the lookups."""
+"""One namespace of a Redis server or cluster: connecting, checking that it is fit for use, and calling the lookups."""
 
 import json
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import redis
@@ -29,15 +29,16 @@ class Store:
         self.settings, self.hub = settings, self
         self._parts: list[Store] = [self]
         self.has_saved_settings = False
-        self.keys = layout.Keys(settings.namespace)
         self.fake = settings.redis_url is None and server.find_server() is None
         self.resets = 0  # how often its connections have been dropped
         with ExitStack() as stack:
             url = "redis://fakeredis" if self.fake else settings.redis_url
             self.address = Address(url or stack.enter_context(server.throwaway_server()))
             stack.callback(self.address.close)
-            self.redis: Any = stack.enter_context(_fake_client() if self.fake else self.address.new_client())
             with self.explained():
+                client = _fake_client() if self.fake else self.address.connect(settings.namespace)
+                self.redis: Any = stack.enter_context(client)
+                self.keys = layout.Keys(settings.namespace, on_cluster=self.on_cluster)
                 self.adopt_settings()
                 self._install_lookups_if_allowed()
             self.resources = stack.pop_all()
@@ -60,6 +61,15 @@ class Store:
     @property
     def shards(self) -> list[Store]:
         return self.parts[1:] or self.parts
+
+    @property
+    def on_cluster(self) -> bool:
+        return self.address.cluster is not None
+
+    @property
+    def servers(self) -> list[Store]:
+        """Parts through which every server that has any of the namespace is reached."""
+        return self.parts if self.on_cluster else [self]
 
     @property
     def keeps_items(self) -> bool:
@@ -85,6 +95,8 @@ class Store:
 
     def reset_connections(self) -> None:
         """After a failover, the connections that are still open may lead to the old primary."""
+        if self.on_cluster:  # there the old primary says so, and each client then connects again by itself
+            return
         self.resets += 1
         self.redis.connection_pool.update_active_connections_for_reconnect()
         self.redis.connection_pool.disconnect(inuse_connections=False)
@@ -122,39 +134,37 @@ class Store:
 
     def refuse_eviction(self) -> None:
         """No state has a time to live, so only the `allkeys` policies are a danger."""
+        for part in self.servers:
+            part._refuse_eviction_here()
+
+    def _refuse_eviction_here(self) -> None:
         try:
             policy = "" if self.fake else self.redis.info("memory").get("maxmemory_policy", "")
         except redis.ResponseError:  # a user may lack INFO, and a managed Redis may hide it
             log.warning("Redis at %s does not show its maxmemory-policy: make sure it is noeviction", self.address)
             return
         if policy.startswith("allkeys"):
-            raise Incompatible(f"Redis at {self.address} may evict our state: set maxmemory-policy to noeviction")
+            cluster = self.address.cluster
+            node = "{}:{}".format(*cluster.primary(self.keys.lookup)) if cluster else self.address
+            raise Incompatible(f"Redis at {node} may evict our state: set maxmemory-policy to noeviction")
 
     def install_lookups(self) -> bool:
-        """Load the Lua library unless the server has it, or a newer one, and say whether it had to."""
-        if self._library_version() >= library.VERSION:
-            return False
-        self.redis.function_load(library.source(), replace=True)
-        return True
+        """Load the Lua library on every primary that has neither it nor a newer one, and say whether there was any."""
+        was_missing = library.install(self.redis, self.on_cluster)
+        if cluster := self.address.cluster:
+            for primary in cluster.primaries(through=self.redis):
+                # A node that is failing, or has just become a replica, must not hold up the others.
+                with suppress(redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError):
+                    was_missing |= library.install(primary, on_cluster=True)
+        return was_missing
 
     def _install_lookups_if_allowed(self) -> None:
         """A reader that may not write can use an earlier release's library, until a writer replaces that."""
         try:
             self.install_lookups()
         except redis.exceptions.NoPermissionError, redis.ReadOnlyError:
-            if not self._library_version():
+            if not library.installed_version(self.redis, self.on_cluster):
                 raise
-
-    def _library_version(self) -> int:
-        """That of the server's library, or 0 if it has none."""
-        try:
-            return int(self.redis.fcall_ro("recs_version", 0))
-        except redis.ResponseError as error:
-            if "unknown command" in str(error):
-                raise Incompatible(f"Redis at {self.address} has no functions: {server.HOW_TO_GET_ONE}") from None
-            if "not found" not in str(error):
-                raise
-            return 0
 
     def lookup(self, function: str, *arguments: str | bytes | int, user: str | None = None) -> bytes:
         """Call one of the Lua lookups, and return its JSON. `user` is whom the arguments name, if anyone."""
@@ -166,7 +176,7 @@ class Store:
             if "Function not found" not in str(error):
                 raise self.explain(error) from None
             with self.explained():  # the server has restarted empty
-                self.install_lookups()
+                library.install(part.redis, self.on_cluster)
                 reply = part.redis.execute_command(*command)
         return reply
 
@@ -200,6 +210,8 @@ class Shard(View):
         super().__init__(hub)
         self.hub, self.index, self.redis = hub, number + 1, hub.redis
         self.keys = layout.Keys(hub.settings.namespace, number)
+        if self.on_cluster:
+            self.redis = hub.resources.enter_context(self.address.connect(self.keys.lookup))
 
 
 def _fake_client() -> redis.Redis:

@@ -17,8 +17,9 @@ def shard_number(user: str, shards: int) -> int:
 class Keys:
     """Those of a namespace's hub, or of one of its shards."""
 
-    def __init__(self, namespace: str, shard: int | None = None) -> None:
-        tag = "" if shard is None else f"{SHARD_TAG % shard}:"
+    def __init__(self, namespace: str, shard: int | None = None, on_cluster: bool = False) -> None:
+        hub_tag = f"{{{namespace}}}:" if on_cluster else ""  # this puts the keys in the slot of the key `namespace`
+        tag = hub_tag if shard is None else f"{SHARD_TAG % shard}:"
         self.own = own = f"{namespace}:{tag}"  # every key begins with this,
         self.read = read = f"{namespace}:read:{tag}"  # or with this if lookups read it
         self.lookup = namespace if shard is None else read.removesuffix(":")  # the key that a lookup is called with

@@ -7,6 +7,8 @@ import json
 import re
 from importlib.resources import files
 
+import redis
+
 from stream_recs.models import activity, audiences, flags, records
 from stream_recs.store import layout, limits, list_format
 
@@ -15,9 +17,27 @@ VERSION = 9  # raise it with every change to the library, since only a newer one
 _DECLARATION = re.compile(r"^local (?P<function>function )?(?P<names>\w+(?:, \w+)*)(?P<equals> =)?", re.MULTILINE)
 
 
-def source() -> str:
+def installed_version(server: redis.Redis, on_cluster: bool) -> int:
+    """0 if the server has no library, or one that was copied there from the other kind of server."""
+    try:
+        return int(server.fcall_ro("recs_version", 0, int(on_cluster)))
+    except redis.ResponseError as error:
+        if "not found" not in str(error):
+            raise
+        return 0
+
+
+def install(server: redis.Redis, on_cluster: bool) -> bool:
+    """Load the library unless the server has it, or a newer one, and say whether it had to."""
+    if installed_version(server, on_cluster) >= VERSION:
+        return False
+    server.function_load(source(on_cluster), replace=True)
+    return True
+
+
+def source(on_cluster: bool) -> str:
     parts = sorted((files(__package__) / "lua").iterdir(), key=lambda part: part.name)
-    texts, constants = [part.read_text(encoding="utf-8") for part in parts], _constants()
+    texts, constants = [part.read_text(encoding="utf-8") for part in parts], _constants(on_cluster)
     text = "\n".join(_scoped(own, "".join(texts[k + 1 :])) for k, own in enumerate(texts))
     numbers = {name: f"({value})" for name, value in constants.items() if isinstance(value, int | float)}
     others = (f"local {name} = {_as_lua(value)}" for name, value in constants.items() if name not in numbers)
@@ -48,7 +68,7 @@ def _scoped(text: str, later: str) -> str:
     return "\n".join([f"local {', '.join(shared)}" if shared else "", "do", body, "end"])
 
 
-def _constants() -> dict[str, object]:
+def _constants(on_cluster: bool) -> dict[str, object]:
     numbers = {
         name: value
         for module in (list_format, limits, flags, activity)
@@ -65,6 +85,7 @@ def _constants() -> dict[str, object]:
         "VERSION": VERSION,
         "FORMAT": layout.FORMAT,
         "KEY": {name: key.removeprefix(":read") for name, key in keys if key.startswith(":read:")},
+        "ON_CLUSTER": int(on_cluster),
         "SHARD_TAG": layout.SHARD_TAG,
         "VISIT_GAP": audiences.VISIT_GAP,
         "TRIAL_SPACING": audiences.TRIAL_SPACING,

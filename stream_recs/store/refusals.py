@@ -3,6 +3,7 @@
 import re
 
 import redis
+from redis.exceptions import AskError, ClusterDownError, TryAgainError
 from redis.sentinel import MasterNotFoundError
 
 from stream_recs.errors import BadInput, Incompatible, StreamRecsError, Unavailable
@@ -11,10 +12,15 @@ from stream_recs.store.server import HOW_TO_GET_ONE
 FROM_A_LOOKUP = "stream-recs: "  # the Lua library starts its own refusals with this
 LACKS_A_RIGHT = re.compile(r"^NOPERM|ACL failure in script|The user executing the script can't")
 NO_LONGER_PRIMARY = ("UNBLOCKED", "NOREPLICAS")
+SLOT_IS_MOVING = AskError, TryAgainError  # MOVED is a kind of AskError
 
 
 class Disconnected(Unavailable):
     """The connection is broken, or no longer leads to a primary. A new one may."""
+
+
+class Moving(Disconnected):
+    """A cluster is moving the slot to another node, which takes moments."""
 
 
 def explain(error: redis.RedisError, address: object, namespace: str) -> StreamRecsError:
@@ -37,6 +43,17 @@ def explain(error: redis.RedisError, address: object, namespace: str) -> StreamR
         return Unavailable(f"{server} is full: raise its maxmemory")
     if isinstance(error, redis.ReadOnlyError | redis.exceptions.MasterDownError):
         return Disconnected(f"{server} is a replica, and takes no writes: redis_url must lead to the primary")
+    if re.match(r"unknown command .fcall_ro", message, re.IGNORECASE):
+        return Incompatible(f"{server} has no functions: {HOW_TO_GET_ONE}")
+    if isinstance(error, SLOT_IS_MOVING):
+        return Moving(
+            f"{server} is moving a slot of namespace {namespace!r} to another node. If that was interrupted, finish it "
+            "with `redis-cli --cluster fix`"
+        )
+    if isinstance(error, ClusterDownError):
+        return Disconnected(f"{server} is a cluster that is down ({message}): wait for a failover, or check its nodes")
+    if message.startswith("SELECT is not allowed in cluster mode"):
+        return BadInput(f"bad setting: {server} is a cluster, so the database in redis_url must be 0")
     if message.startswith(NO_LONGER_PRIMARY):
         return Disconnected(f"{server} takes no writes just now: {message}")
     if isinstance(error, redis.ConnectionError | redis.TimeoutError):

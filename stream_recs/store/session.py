@@ -8,7 +8,7 @@ session came from the server that takes the session's writes.
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, cast
 
 import redis
@@ -16,8 +16,9 @@ import redis
 from stream_recs.store.address import SENTINEL_TIMEOUT, TIMEOUT
 from stream_recs.store.connection import Store, View
 from stream_recs.store.refusals import Disconnected
+from stream_recs.store.slot_clients import NodeClient
 
-ASK_SENTINEL_EVERY, ASK_SILENT_SENTINELS_EVERY = 1.0, 30.0
+ASK_EVERY, ASK_SILENT_DIRECTORY_EVERY = 1.0, 30.0  # seconds between asking which server is the primary
 REPLICA_PATIENCE = 5.0  # seconds; longer than Sentinel takes to announce a replica that it has promoted
 SKIP_SLOW_REPLICAS_FOR = 30.0
 
@@ -43,9 +44,11 @@ class Session(View):
             "socket_timeout": timeout,
         }
         pool = redis.BlockingConnectionPool(1, 6 * timeout, shared.connection_class, **options)  # type: ignore[no-untyped-call]
-        self.redis = redis.Redis.from_pool(pool)
+        self.redis = (NodeClient if self.on_cluster else redis.Redis).from_pool(pool)
+        if self.on_cluster:
+            store.redis.type(self.keys.lookup)  # waits for a move of the slot, which would end this session at once
         with self.connection():
-            self._ask_sentinel()
+            self._ask_directory()
 
     def part(self, index: int) -> Session:
         return cast("Session", self.parts[index]) if index else self
@@ -67,39 +70,41 @@ class Session(View):
             self.redis.connection_pool.release(connection)
 
     def is_usable(self) -> bool:
-        """Whether it is still open and, as far as the Sentinels say, leads to the primary."""
+        """Whether it is still open and, as far as the Sentinels or the cluster say, leads to the primary."""
         try:
             for part in cast("list[Session]", self._parts):
                 with part.connection():
                     if time.monotonic() > part._ask_at:
-                        part._ask_sentinel()
+                        part._ask_directory()
         except redis.RedisError, Disconnected:
             return False
         return True
 
     def wait_for_replicas(self) -> None:
-        """Under Sentinel, return once the replicas have what was written, or raise if one has taken over without it.
+        """Return once this part's replicas have what was written, or raise if one has taken over without it.
 
+        Only Sentinels or a cluster can say which replicas there are. Without either, it returns at once.
         A primary that Sentinel has retired goes on taking writes for several seconds, and then throws them away.
         """
         give_up_at = time.monotonic() + REPLICA_PATIENCE
         while self._replicas and time.monotonic() > self._skip_until:
             if self.redis.wait(self._replicas, 200) >= self._replicas:
                 return
-            self._ask_sentinel()
+            self._ask_directory()
             if time.monotonic() > give_up_at:
                 log.warning("a replica of Redis at %s is not keeping up, so a failover may lose events", self.address)
                 self._skip_until = time.monotonic() + SKIP_SLOW_REPLICAS_FOR
 
-    def _ask_sentinel(self) -> None:
-        if sentinels := self.address.sentinels:
-            asked_at = time.monotonic()
-            with suppress(redis.RedisError):  # while no Sentinel answers, the primary stays the primary
-                if sentinels.primary() != self._server:
+    def _ask_directory(self) -> None:
+        if directory := self.address.directory:
+            asked_at, were_silent = time.monotonic(), False
+            try:
+                if directory.primary(self.keys.lookup) != self._server:
                     raise Disconnected(f"Redis at {self.address} has a new primary")
-                self._replicas = sentinels.healthy_replicas()
-            were_silent = time.monotonic() - asked_at > len(sentinels.client.sentinels) * SENTINEL_TIMEOUT
-            self._ask_at = time.monotonic() + (ASK_SILENT_SENTINELS_EVERY if were_silent else ASK_SENTINEL_EVERY)
+                self._replicas = directory.healthy_replicas(self.keys.lookup)
+            except redis.RedisError:  # while nothing answers, the primary stays the primary
+                were_silent = time.monotonic() - asked_at > SENTINEL_TIMEOUT
+            self._ask_at = time.monotonic() + (ASK_SILENT_DIRECTORY_EVERY if were_silent else ASK_EVERY)
 
     def _refuse_to_reconnect(self, connection: Any) -> None:
         if self._server:

@@ -12,10 +12,11 @@ ROOM_FOR_A_COMMIT = 4 << 20  # bytes. With less than this free, Redis takes smal
 def check_writable(store: Store) -> None:
     """Raise the error that a writer would get. Nothing is written. A check that the user may not make is skipped."""
     with store.explained():
-        with suppress(redis.exceptions.NoPermissionError):
-            store.redis.set(store.keys.never_set, "", xx=True)
-        if _free_memory(store) < ROOM_FOR_A_COMMIT:
-            raise redis.exceptions.OutOfMemoryError
+        for part in store.servers:
+            with suppress(redis.exceptions.NoPermissionError):
+                part.redis.set(part.keys.never_set, "", xx=True)
+            if _free_memory(part) < ROOM_FOR_A_COMMIT:
+                raise redis.exceptions.OutOfMemoryError
 
 
 def _free_memory(store: Store) -> float:

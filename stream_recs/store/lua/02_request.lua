@@ -146,7 +146,7 @@ end
 -- Returns the namespace, the prefix of the keys to read, and the shard's number if the key is a shard's.
 local function read_key(key)
   if #key <= 64 and key:find('^[A-Za-z0-9_-]+$') then
-    return key, key .. ':read'
+    return key, ON_CLUSTER == 1 and key .. ':read:{' .. key .. '}' or key .. ':read'
   end
   local namespace, number = key:match('^([A-Za-z0-9_-]+):read:%D+(%d%d?%d?%d?)')
   if not namespace or #namespace > 64 or key ~= namespace .. ':read:' .. SHARD_TAG:format(number + 0) then
@@ -157,6 +157,7 @@ local function read_key(key)
 end
 
 -- A shard with nothing in it may be one that the namespace does not have. The hub can tell, unless it is empty too.
+-- On a cluster the hub is out of reach.
 local function shards_by_the_hub(namespace, shard)
   local format, shards = unpack(redis.call('HMGET', namespace .. ':read' .. KEY.now, 'format', 'shards'))
   if format and not shards then
@@ -168,8 +169,20 @@ local function shards_by_the_hub(namespace, shard)
   return shards
 end
 
+-- While a slot is being moved, a cluster client is sent on to the new node. There a key that has yet to arrive looks like
+-- one that does not exist. The only sign is that Redis refuses a command with several keys, if one of them is missing.
+local function refuse_half_a_slot(prefix)
+  local probe = { 'EXISTS', prefix, prefix .. KEY.now }
+  if redis.acl_check_cmd(unpack(probe)) and type(redis.pcall(unpack(probe))) == 'table' then
+    error('TRYAGAIN the slot of this key is being moved to another node', 0)
+  end
+end
+
 local function open_request(key)
   local namespace, prefix, shard = read_key(key)
+  if ON_CLUSTER == 1 then
+    refuse_half_a_slot(prefix)
+  end
   local now = redis.call('HMGET', prefix .. KEY.now,
     'format', 'clock', 'model', 'similarity', 'boosted', 'on trial', 'grouped', 'blocks', 'fatigue in brief', 'shards')
   if now[1] and (tonumber(now[1]) or math.huge) > FORMAT then
@@ -180,7 +193,7 @@ local function open_request(key)
     has_trials = now[6] and now[6] ~= '0', has_groups = now[7], blocks = now[8] and now[8] + 0, fatigue_in_brief = now[9],
     search = {}, offset = 0, wanted = false, history = false, seen = '', taken = {}, in_group = {},
   }
-  local shards = now[10] or shard and shards_by_the_hub(namespace, shard)
+  local shards = now[10] or shard and ON_CLUSTER == 0 and shards_by_the_hub(namespace, shard)
   if shards then
     request.namespace, request.shard, request.shards = namespace, shard, shards + 0
   end

@@ -130,6 +130,7 @@ register_list('recs_sift', 1, '<codes> ', function(request, codes, _, _, earlier
   return choose(request, from_array(entries), request.wanted, {})
 end, 2)
 
-redis.register_function({ function_name = 'recs_version', flags = { 'no-writes' }, callback = function()
-  return VERSION
+-- The caller may say whether this is a cluster, as 1 or 0. A library for the other kind of server is version 0.
+redis.register_function({ function_name = 'recs_version', flags = { 'no-writes' }, callback = function(_, args)
+  return (tonumber(args[1] or ON_CLUSTER) == ON_CLUSTER) and VERSION or 0
 end })
