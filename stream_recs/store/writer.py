@@ -10,7 +10,7 @@ import redis
 
 from stream_recs.errors import Unavailable
 from stream_recs.store.connection import Store
-from stream_recs.store.refusals import Disconnected
+from stream_recs.store.refusals import Disconnected, Moving
 from stream_recs.store.session import Session
 from stream_recs.store.transaction import Overtaken, Transaction, TryAgain, open_queue
 
@@ -72,7 +72,7 @@ class Writer:
         """Call `attempt` until it gets through.
 
         A session from an earlier call that turns out to be broken is replaced. If Redis cannot be reached afresh
-        either, it raises at once, unless some writes are `in_doubt`.
+        either, it raises at once, unless some writes are `in_doubt`, or a cluster is moving a slot.
         """
         started, inherited, broke_at = time.monotonic(), self._session, 0.0
         while time.monotonic() < started + GIVE_UP_AFTER:
@@ -88,7 +88,8 @@ class Writer:
                 broken, broke_at = self._session, broke_at or time.monotonic()
                 self._reset()
                 if broken is None or broken is not inherited:  # a new connection has failed too
-                    if not len(in_doubt) or time.monotonic() > broke_at + IN_DOUBT_PATIENCE:
+                    is_worth_waiting = len(in_doubt) or isinstance(error, Moving)
+                    if not is_worth_waiting or time.monotonic() > broke_at + IN_DOUBT_PATIENCE:
                         raise
                     time.sleep(0.1)
                 if broken:
