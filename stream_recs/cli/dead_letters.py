@@ -12,7 +12,7 @@ import msgspec
 
 from stream_recs.cli.options import connect, setting_flags
 from stream_recs.errors import BadInput, OffsetsMoved
-from stream_recs.ingest.batch import TOO_EARLY
+from stream_recs.ingest.checker import TOO_EARLY
 from stream_recs.ingest.files.source import printable
 from stream_recs.ingest.messages import check_registry_settings
 from stream_recs.recommender import Recommender

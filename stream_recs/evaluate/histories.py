@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from stream_recs.evaluate.baselines import Like
-from stream_recs.ingest.batch import Batch
+from stream_recs.ingest.checker import Checker
 from stream_recs.ingest.events import ForgetEvent, MergeEvent
 from stream_recs.ingest.files import Source, in_time_order
 from stream_recs.ingest.kinds import Kind
@@ -62,7 +62,7 @@ def interactions(logs: Sequence[Source], settings: Settings, keep_likes: bool) -
 
 def _valid_events(logs: Sequence[Source], settings: Settings) -> Iterator[tuple[int, Kind, Any, float]]:
     """Each good row that has a time: its place among the rows, its kind, its model and its time."""
-    batch = Batch(settings)
+    checker = Checker(settings)
     impressions = {name for log in logs for name in log.impression_kinds}
     rows = (
         raw for _, _, raw in in_time_order(logs) if not (isinstance(raw, dict) and str(raw.get("kind")) in impressions)
@@ -70,5 +70,5 @@ def _valid_events(logs: Sequence[Source], settings: Settings) -> Iterator[tuple[
     for place, raw in enumerate(rows):
         if isinstance(raw, dict) and raw.get("ts") is not None:
             with suppress(ValueError):
-                if checked := batch.check(raw):
-                    yield place, batch.kinds[checked.kind], checked.event, checked.ts
+                if checked := checker.check(raw):
+                    yield place, checker.kinds[checked.kind], checked.event, checked.ts

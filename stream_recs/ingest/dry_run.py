@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterable, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -13,7 +13,7 @@ from stream_recs.errors import BadInput
 from stream_recs.ingest.batch import Batch
 from stream_recs.ingest.files import Columns, Source
 from stream_recs.ingest.files.scratch import Scratch
-from stream_recs.ingest.files.source import add_rows
+from stream_recs.ingest.files.source import row_adder
 from stream_recs.ingest.kinds import IMPRESSION
 from stream_recs.ingest.outsized import in_words, outsized_ids
 from stream_recs.ingest.records import Json
@@ -70,7 +70,9 @@ def inspect_file(path: str, settings: Settings, columns: Columns) -> Findings:
         except BadInput as error:
             refusal = str(error).removeprefix(f"{source.name}: ")
         for page in source.in_file_order():
-            add_rows(run.batch(), page, [source])
+            add_row = row_adder(run.batch(), page, [source])
+            for row in range(len(page)):  # not in bulk, so that any row can be a sample
+                add_row(row)
     run.note_ignored(source.ignored)
     run.skipped += source.columns.found.skipped
     notes = [note.removeprefix(f"{source.name}: ") for note in source.notes()]
@@ -179,16 +181,6 @@ class _WatchedBatch(Batch):
     def add(self, record: object, origin: object, sent: float | None = None) -> list[Json]:
         self._run.note_ignored(self.reader.ignored(record))
         return super().add(record, origin, sent)
-
-    def add_columns(
-        self,
-        columns: Mapping[str, Sequence[Any]],
-        add_one: Callable[[int], object],
-        sent: Sequence[float] | None = None,
-    ) -> None:
-        """One by one, so that any row can be a sample. The batch ends up the same."""
-        for row in range(len(columns["user"])):
-            add_one(row)
 
     def add_event(self, event: Json, origin: object, sent: float | None = None) -> list[Json]:
         good = super().add_event(event, origin, sent)

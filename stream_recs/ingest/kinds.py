@@ -85,7 +85,7 @@ def _model_name(fields: Mapping[str, Any]) -> str:
 _MODELS = dict.fromkeys(kind.model for kind in KINDS.values())
 
 # The union of the events' models, in which an event's kind chooses the model that validates it.
-# `Batch` makes the same choice from the table, which saves a call from pydantic into Python.
+# `Checker` makes the same choice from the table, which saves a call from pydantic into Python.
 AnyEvent: Any = Annotated[
     reduce(or_, (Annotated[model, Tag(model.__name__)] for model in _MODELS)), Discriminator(_model_name)
 ]

@@ -11,6 +11,7 @@ import pytest
 from stream_recs import BadInput, Event, ItemEvent
 from stream_recs.ingest import bulk
 from stream_recs.ingest.batch import Batch
+from stream_recs.ingest.bulk import add_columns
 from stream_recs.ingest.validators import COLUMN_FIELDS
 from stream_recs.settings import Settings
 from stream_recs.store import dead_letters
@@ -136,7 +137,7 @@ def test_columns_give_the_same_batch_as_single_events(monkeypatch):
 
     for k, event in enumerate(events):
         single.add(event, k)
-    in_bulk.add_columns({name: [event.get(name) for event in events] for name in COLUMN_FIELDS}, add_one)
+    add_columns(in_bulk, {name: [event.get(name) for event in events] for name in COLUMN_FIELDS}, add_one)
     for part in ("interactions", "instructions", "identities", "rejects", "skipped"):
         assert getattr(in_bulk, part) == getattr(single, part)
     assert len(left) == len(alone)

@@ -7,7 +7,7 @@ import subprocess
 import time
 
 from stream_recs import Recommender
-from stream_recs.ingest.batch import MAX_AHEAD
+from stream_recs.ingest.checker import MAX_AHEAD
 from stream_recs.store import dead_letters
 from tests.kafka.servers import wait_until
 from tests.kafka.stack import clicks

@@ -4,10 +4,8 @@ import json
 from collections import Counter
 from typing import Any
 
-from pydantic import ValidationError
-
-from stream_recs.errors import BadInput, explain
-from stream_recs.ingest.batch import Batch
+from stream_recs.errors import BadInput
+from stream_recs.ingest.checker import Checker, reason_for
 from stream_recs.ingest.files.columns import Found
 from stream_recs.ingest.files.rows import Rows
 
@@ -34,7 +32,7 @@ class KindsSurvey:
         """The rows of one of our kinds, by the file's names for it."""
         return {name: self._counts[name] for name, meaning in self._meanings.items() if meaning == kind}
 
-    def add(self, page: Rows, judge: Batch) -> None:
+    def add(self, page: Rows, checker: Checker) -> None:
         self._rows += len(page)
         kinds = page.field("kind")
         try:
@@ -49,21 +47,20 @@ class KindsSurvey:
                 name = next(reversed(self._counts))
             self._counts[name] += count
             if name not in self._good and name not in self._unknown:
-                self._judge(name, page.take([k for k, each in enumerate(kinds) if each == kind]), judge)
+                self._judge(name, page.take([k for k, each in enumerate(kinds) if each == kind]), checker)
 
-    def _judge(self, name: str, rows: Rows, judge: Batch) -> None:
+    def _judge(self, name: str, rows: Rows, checker: Checker) -> None:
         try:
-            self._meanings[name] = judge.kind_names.of({"kind": name})
+            self._meanings[name] = checker.kind_names.of({"kind": name})
         except ValueError:
             self._unknown[name] = rows.lines[0]
             return
         events: list[Any] = rows.events()
         for line, event in zip(rows.lines, events, strict=True):
             try:
-                judge.check(event)
+                checker.check(event)
             except ValueError as error:
-                reason = explain(error) if isinstance(error, ValidationError) else error
-                self._failures.setdefault(name, f"Line {line}: {reason}")
+                self._failures.setdefault(name, f"Line {line}: {reason_for(error)}")
             else:
                 self._good.add(name)
                 return

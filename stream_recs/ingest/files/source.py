@@ -1,7 +1,7 @@
 """A file, read whole and checked before any of it is used."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cache
@@ -10,6 +10,8 @@ from typing import Self
 
 from stream_recs.errors import BadInput
 from stream_recs.ingest.batch import Batch
+from stream_recs.ingest.bulk import add_columns
+from stream_recs.ingest.checker import Checker
 from stream_recs.ingest.files.catalogues.attributes import Attributes
 from stream_recs.ingest.files.catalogues.products import as_items
 from stream_recs.ingest.files.columns import Columns
@@ -143,12 +145,12 @@ class Source:
         return pages
 
     def _read(self) -> None:
-        digest, judge = Digest(), Batch(self.settings)
+        digest, checker = Digest(), Checker(self.settings)
         for page in self._pages_of_events():
             self.spool.append(page)
             digest.add(page)
             self.survey.add(corrected := self._corrections.apply(page))
-            self._kinds.add(corrected, judge)
+            self._kinds.add(corrected, checker)
             self.attributes.add(page)
         self._digest = str(digest)
         self.attributes.refuse_absent()
@@ -182,6 +184,11 @@ class Source:
 
 def add_rows(batch: Batch, rows: Rows, sources: Sequence[Source]) -> None:
     """Add rows of one source, or of several if they have the column `FILE`."""
+    add_columns(batch, {name: rows.field(name) for name in COLUMN_FIELDS}, row_adder(batch, rows, sources))
+
+
+def row_adder(batch: Batch, rows: Rows, sources: Sequence[Source]) -> Callable[[int], None]:
+    """A function that adds one of the same rows, given its index."""
     files, events = rows.column(FILE), cache(rows.events)
 
     def add_one(k: int) -> None:
@@ -191,7 +198,7 @@ def add_rows(batch: Batch, rows: Rows, sources: Sequence[Source]) -> None:
         else:
             batch.reject(event.reason, origin, event.text.encode())
 
-    batch.add_columns({name: rows.field(name) for name in COLUMN_FIELDS}, add_one)
+    return add_one
 
 
 def described(reason: str, payload: bytes) -> str:
