@@ -7,27 +7,26 @@ with Broker() as broker:
     print(broker.address)
 """
 
-import argparse
 import asyncio
 import base64
 import os
-import shutil
 import signal
-import socket
-import subprocess
 import sys
-import tempfile
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
+if not __package__:  # it is run by its path, and its own folder would hide the package `kafka`
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from scripts import java
+from scripts.java import START_TIMEOUT, free_port
+
 VERSION = "4.4.0"
-JARS = Path(__file__).resolve().parents[1] / ".cache" / "kafka" / VERSION
-START_TIMEOUT = 120
+JARS = java.CACHE / "kafka" / VERSION
 
 POM = f"""<project>
   <modelVersion>4.0.0</modelVersion>
@@ -45,31 +44,22 @@ POM = f"""<project>
 
 
 def installed() -> bool:
-    return JARS.is_dir() and shutil.which("java") is not None
+    return java.can_run(JARS)
 
 
 def install() -> None:
-    if JARS.is_dir():
-        return
-    JARS.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=JARS.parent) as folder:
-        Path(folder, "pom.xml").write_text(POM)
-        subprocess.run(["mvn", "-B", "-q", "dependency:copy-dependencies"], cwd=folder, check=True)
-        Path(folder, "target", "dependency").rename(JARS)
+    def download(folder: Path) -> Path:
+        (folder / "pom.xml").write_text(POM)
+        java.maven(folder, "dependency:copy-dependencies")
+        return folder / "target" / "dependency"
+
+    java.install_once(JARS, download)
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+class Broker(java.Server):
+    """`address` is a plain listener. `listeners` adds one for each protocol, such as SASL_SSL: see `addresses`."""
 
-
-class Broker:
-    """Runs while in a `with`. Its data outlives `stop` and `start`, and is deleted at the end.
-
-    `address` is a plain listener. `listeners` adds one for each protocol named, such as SASL_SSL: see `addresses`.
-    """
-
+    name = f"Kafka {VERSION}"
     java_options: tuple[str, ...] = ("-Xmx1g",)
     format_options: tuple[str, ...] = ()
 
@@ -104,44 +94,22 @@ class Broker:
     def id(self) -> int:
         return int(str(self.properties["node.id"]))
 
-    def __enter__(self) -> Self:
-        self.folder = Path(tempfile.mkdtemp(prefix="stream-recs-kafka-"))
-        self._config, self.log = self.folder / "server.properties", self.folder / "broker.log"
-        properties = {"log.dirs": self.folder / "data", **self.properties}
-        self._config.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
-        options = (f"--cluster-id={self.cluster_id}", "-c", self._config, *self.format_options)
-        self.process = self._java("kafka.tools.StorageTool", "format", *options)
-        try:
-            self.process.wait()
-            self.start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.kill()
-        shutil.rmtree(self.folder, ignore_errors=True)
+    def _first_start(self) -> None:
+        self._config, properties = self.folder / "server.properties", {"log.dirs": self.folder / "data"}
+        self._config.write_text("".join(f"{name}={value}\n" for name, value in (properties | self.properties).items()))
+        options = (f"--cluster-id={self.cluster_id}", "-c", str(self._config), *self.format_options)
+        self._run_class("kafka.tools.StorageTool", "format", *options)
+        self.process.wait()
+        self.start()
 
     def start(self) -> None:
         earlier = self.log.stat().st_size
-        self.process = self._java("kafka.Kafka", self._config)
-        deadline = time.monotonic() + START_TIMEOUT
-        while b"Kafka Server started" not in (said := self.log.read_bytes())[earlier:]:
-            if self.process.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"Kafka did not start:\n{said[-3000:].decode(errors='replace')}")
-            time.sleep(0.1)
-
-    def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
-        self.process.send_signal(how)
-        self.process.wait()
+        self._run_class("kafka.Kafka", self._config)
+        self._wait_until(lambda: b"Kafka Server started" in self.log.read_bytes()[earlier:])
 
     def restart(self) -> None:
         self.stop()
         self.start()
-
-    def kill(self) -> None:
-        self.stop(signal.SIGKILL)
 
     def freeze(self) -> None:
         """It keeps its connections and accepts new ones, and answers nothing."""
@@ -165,10 +133,8 @@ class Broker:
 
         return asyncio.run(send())
 
-    def _java(self, *arguments: str | Path) -> subprocess.Popen[bytes]:
-        with self.log.open("ab") as log:
-            command = ["java", *self.java_options, "-XX:+UseSerialGC", "-cp", JARS / "*", *arguments]
-            return subprocess.Popen(command, stdout=log, stderr=log)
+    def _run_class(self, *arguments: str | Path) -> None:
+        self._run_java(*self.java_options, "-XX:+UseSerialGC", "-cp", JARS / "*", *arguments)
 
 
 class Cluster:
@@ -240,19 +206,5 @@ class Cluster:
             time.sleep(0.1)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("action", choices=["install", "run"])
-    parser.add_argument("--port", type=int, default=9092)
-    arguments = parser.parse_args()
-    install()
-    if arguments.action == "run":
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with suppress(KeyboardInterrupt), Broker(port=arguments.port) as broker:
-            print(f"Kafka {VERSION} is at {broker.address}. Its data is deleted when it stops.", flush=True)
-            broker.process.wait()
-            sys.exit(f"Kafka stopped:\n{broker.log.read_text()[-3000:]}")
-
-
 if __name__ == "__main__":
-    main()
+    java.command_line(__doc__, install, lambda port: Broker(port=port), 9092)
