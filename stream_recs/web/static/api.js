@@ -1,6 +1,6 @@
 // Calls the server, and asks for the API key when the server wants one.
 
-import { byId } from "./page.js";
+import { byId } from "./dom.js";
 
 const KEY = "stream-recs-key";
 const NOT_JSON = { 414: "that id is too long", 500: "the server failed: see its log" };

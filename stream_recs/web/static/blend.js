@@ -1,11 +1,12 @@
 // The blend's weights: a column for each audience, and a row for each family of signals, which opens to show them.
 
-import { button, byId, count, element, empty, percent } from "./page.js";
+import { button, byId, element, empty } from "./dom.js";
+import { count, percent } from "./format.js";
 
 const NOTHING_YET = "Nothing yet. It starts learning with the first clicks, purchases or ratings.";
 const opened = new Set(); // families
-let shape = "";
-let cells = []; // each with the function that fills it from what the audiences have learned
+let shape = ""; // the table's columns and rows, as JSON
+let cells = []; // each a cell, the function that fills it from what an audience has learned, and that audience's index
 
 export function showBlend(audiences, families) {
   const names = audiences.map(([name]) => name), learned = audiences.map(([, each]) => each);

@@ -2,7 +2,7 @@
 
 import { choose } from "./address.js";
 import { call } from "./api.js";
-import { button, element, empty, placed } from "./page.js";
+import { button, element, empty, placed } from "./dom.js";
 
 const SOURCES = {
   trending: "trending now",

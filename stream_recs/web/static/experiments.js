@@ -2,7 +2,8 @@
 
 import { choose, chosen } from "./address.js";
 import { call } from "./api.js";
-import { button, element, empty, placed, plural, when } from "./page.js";
+import { button, element, empty, placed } from "./dom.js";
+import { plural, when } from "./format.js";
 import { panel } from "./panel.js";
 
 const MEASURES = {

@@ -1,11 +1,12 @@
-// The explorer's controls, which choose a view and its user or item. Each view is a module of the same few names.
+// The explorer's controls, which choose a view and its user or item.
+// A view is a module with a sentence `about` it, the `fields` that it takes, and what `panel` needs.
 
 import { choose, chosen } from "./address.js";
 import { call, callForPart } from "./api.js";
+import { button, byId, switches } from "./dom.js";
 import { detailsOf, nameOf } from "./entries.js";
 import * as item from "./item-view.js";
 import * as page from "./page-view.js";
-import { button, byId, switches } from "./page.js";
 import { panel } from "./panel.js";
 import * as user from "./user-view.js";
 
@@ -36,7 +37,8 @@ const refreshView = panel("explorer", {
 export async function refreshExplorer() {
   await offerSamples();
   const inUse = chosen("click") || byId("explorer").matches(":has(ol:hover, ol :focus-visible)");
-  if (!inUse || !byId("explorer").matches(":not(.failed):has(.content > *)")) refreshView();
+  const isDrawn = byId("explorer").matches(":not(.failed):has(.content > *)");
+  if (!inUse || !isDrawn) refreshView();
 }
 
 // A view of a user or of an item starts with the first sample.

@@ -2,8 +2,9 @@
 
 import { chosen } from "./address.js";
 import { call } from "./api.js";
+import { element, empty } from "./dom.js";
 import { detailsOf, headed, idUnderTitle, nameOf, NO_ITEMS, openItem, ranked } from "./entries.js";
-import { count, element, empty, when } from "./page.js";
+import { count, when } from "./format.js";
 
 const EXAMPLE = '{"kind": "item", "item": "a7", "title": "Tent", "tags": ["camping"]}';
 

@@ -2,7 +2,7 @@
 
 import { choose, chosenOffset } from "./address.js";
 import { callForPart } from "./api.js";
-import { element, empty, pager } from "./page.js";
+import { element, empty, pager } from "./dom.js";
 import { panel } from "./panel.js";
 
 const SHOWN = 20;

@@ -3,13 +3,14 @@
 import { choose, chosen } from "./address.js";
 import { call } from "./api.js";
 import { barChart } from "./chart.js";
-import { count, element, empty, money, percent, switches } from "./page.js";
+import { element, empty, switches } from "./dom.js";
+import { count, money, percent } from "./format.js";
 import { panel } from "./panel.js";
 
 const MEASURES = { revenue: "Revenue", purchases: "Purchases", clicks: "Clicks", impressions: "Shown" };
 const PERIODS = { 7: "7 days", 30: "30 days", 90: "90 days" };
 const COLOURS = 5; // placements that have a colour of their own. The rest share one
-const DAY = 86400e3;
+const DAY = 86400e3; // milliseconds
 const NO_IMPRESSIONS = "No impressions yet. Send one whenever you show a list, and a value with each purchase.";
 const EXAMPLE = '{"kind": "impression", "user": "u1", "items": ["a7", "a9"], "placement": "home"}';
 

@@ -2,8 +2,8 @@
 
 import { choose, chosen } from "./address.js";
 import { call } from "./api.js";
+import { element } from "./dom.js";
 import { detailsOf, headed, idUnderTitle, nameOf, ranked, withReasons } from "./entries.js";
-import { element } from "./page.js";
 
 const SHOWN = 4;
 const WHY_EMPTY = {

@@ -1,17 +1,19 @@
 // Keeps a card in step with the URL and the server. It never shows one request's data under another's name.
 
-import { byId } from "./page.js";
+import { byId } from "./dom.js";
 
 // `wanted()` reads the card's request from the URL, `load(request)` fetches its data, and `draw(data, request)` gives
 // the nodes that show it. Returns a function that reads the same request again.
 export function panel(id, { wanted, load, draw }) {
   const card = byId(id), content = card.querySelector(".content"), error = card.querySelector(".error");
-  let asked = ""; // the latest request
-  let shown = {}; // the request that is drawn and its data. All three are JSON
-  let loading = null;
+  let asked = ""; // the latest request, as JSON
+  let shown = {}; // the request that is drawn (`key`) and its `data`, as JSON too
+  let loading = null; // the promise of the latest request's data, until it is settled
 
   async function update() {
-    const request = wanted(), key = (asked = JSON.stringify(request)), own = (loading = load(request));
+    const request = wanted(), key = JSON.stringify(request), own = load(request);
+    asked = key;
+    loading = own;
     card.ariaBusy = String(key !== shown.key);
     const [{ status, value, reason }] = await Promise.allSettled([own]);
     if (own !== loading) return; // a slow reply never replaces a later one

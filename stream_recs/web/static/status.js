@@ -1,6 +1,6 @@
 // The header's one line on whether the figures can be trusted. Nothing else writes it.
 
-import { byId } from "./page.js";
+import { byId } from "./dom.js";
 
 const STEADY_FOR = 3; // good readings in a row that end a warning, so that it does not flicker
 let goodReadings = STEADY_FOR;

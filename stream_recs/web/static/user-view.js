@@ -2,8 +2,9 @@
 
 import { allChosen, choose, chosen, chosenOffset } from "./address.js";
 import { call, callForPart } from "./api.js";
+import { button, element, empty, pager, placed } from "./dom.js";
 import { detailsOf, headed, label, NO_ITEMS, openItem, ranked, withReasons } from "./entries.js";
-import { button, element, empty, pager, placed, plural, when } from "./page.js";
+import { plural, when } from "./format.js";
 
 const SHOWN = 10, HISTORY = 50;
 const NO_USERS = "No users yet. Post an event to /v1/events, or run stream-recs load.";

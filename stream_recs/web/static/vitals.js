@@ -1,6 +1,7 @@
 // The totals, and four live figures with their last minute.
 
-import { byId, count, duration, element, percent, plural, svg } from "./page.js";
+import { byId, element, svg } from "./dom.js";
+import { count, duration, percent, plural } from "./format.js";
 
 const POINTS = 60;
 const RATE_OVER = 3; // readings
