@@ -7,7 +7,7 @@ import sys
 
 
 def suit_bulk_work() -> None:
-    gc.set_threshold(200_000)  # events hold no cycles, and by default the collector runs after every 700 new objects
+    gc.set_threshold(200_000)  # events hold no cycles, and by default the collector runs after every 2,000 new objects
     atexit.register(gc.freeze)  # so that the last collection, at exit, skips all of numba's objects
     sys.setswitchinterval(0.0005)  # the engine's other threads need the GIL only briefly, between kernels
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from stream_recs.evaluate.protocol import DAY
+from stream_recs.models.activity import DAY
 
 
 class Scale(NamedTuple):

@@ -18,11 +18,11 @@ from stream_recs.errors import BadInput
 from stream_recs.evaluate.baselines import ItemMeans, Like
 from stream_recs.evaluate.histories import Interaction, interactions, liked_from
 from stream_recs.ingest.files import Source
+from stream_recs.models.activity import DAY
 from stream_recs.settings import Settings
 
 LIST_LENGTH = 10
 MIN_REQUESTS, MIN_USERS = 100, 10
-DAY = 86_400
 
 
 class Request(NamedTuple):

@@ -11,10 +11,9 @@ from collections.abc import Iterator
 from itertools import count, islice
 from operator import itemgetter
 
+from stream_recs.models.activity import DAY
 from stream_recs.shop.products import SEASONS, Json, make_products
 from stream_recs.shop.visits import Visits
-
-DAY = 86_400
 
 
 class Shop:

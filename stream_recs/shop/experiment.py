@@ -10,8 +10,9 @@ import click
 
 from stream_recs.cli.options import connect, setting_flags
 from stream_recs.errors import BadInput, StreamRecsError
+from stream_recs.models.activity import DAY
 from stream_recs.recommender import Recommender
-from stream_recs.shop import DAY, Shop
+from stream_recs.shop import Shop
 from stream_recs.shop.products import Json
 from stream_recs.shop.shoppers import Shoppers
 

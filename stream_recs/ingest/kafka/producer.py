@@ -4,7 +4,7 @@ import asyncio
 import json
 import zlib
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, Self, get_args
 
@@ -12,6 +12,7 @@ from aiokafka import TopicPartition
 from pydantic_core import to_json
 
 from stream_recs.errors import StreamRecsError, Unavailable
+from stream_recs.ingest.files.rows import pages
 from stream_recs.ingest.kafka.client import client_options
 from stream_recs.ingest.kafka.dead_letters import DeadLetters
 from stream_recs.ingest.kafka.failures import explained
@@ -62,7 +63,7 @@ class Producer:
 
     async def send(self, events: Sequence[Mapping[str, Any]]) -> None:
         """Send each event as one message, keyed by its user. They are not checked: a worker does that."""
-        for messages in _in_portions(map(self._message, events)):
+        for messages in pages(map(self._message, events), lambda message: len(message[2]), MAX_UNSENT_BYTES):
             await self._send(messages)
 
     async def send_dead_letters(self, rejects: Sequence[Reject]) -> bool:
@@ -136,17 +137,6 @@ class Producer:
         if client is not None and client is not self._client and not self._sends[client]:
             self._closing.add(closing := asyncio.create_task(client.abandon()))
             closing.add_done_callback(self._closing.discard)
-
-
-def _in_portions(messages: Iterable[Message]) -> Iterator[list[Message]]:
-    portion, size = [], 0
-    for message in messages:
-        portion.append(message)
-        if (size := size + len(message[2])) >= MAX_UNSENT_BYTES:
-            yield portion
-            portion, size = [], 0
-    if portion:
-        yield portion
 
 
 def _partition(key: bytes, count: int) -> int:

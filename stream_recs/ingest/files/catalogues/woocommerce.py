@@ -21,8 +21,8 @@ from stream_recs.ingest.files.catalogues.products import (
     options,
 )
 from stream_recs.ingest.spellings import read_time
+from stream_recs.models.activity import DAY
 
-DAY = 86_400
 # A download's URL is what the customer pays for, and plug-ins keep anything under `Meta`.
 BACK_OFFICE = re.compile(
     r"(short_)?description|tax_.*|low_stock_amount|backorders_allowed|sold_individually|allow_customer_reviews|"
