@@ -6,12 +6,15 @@ BIN := .venv/bin
 READY := .venv/ready
 IN_PARALLEL := --numprocesses logical --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint chaos bench
+.PHONY: demo test test-all lint chaos bench
 
 demo: $(READY)
 	$(BIN)/stream-recs demo
 
 test: $(READY)
+	$(BIN)/pytest $(IN_PARALLEL) -k 'not test_chaos_' -m 'not slow'
+
+test-all: $(READY)
 	$(BIN)/pytest $(IN_PARALLEL) -k 'not test_chaos_'
 
 lint: $(READY)

@@ -1,4 +1,4 @@
-"""Stores for the tests. With REQUIRE_SERVERS set, a missing server fails a test instead of skipping it.
+"""Servers for the tests. With REQUIRE_SERVERS set, a missing server fails a test instead of skipping it.
 
 With REQUIRE_STORE set to `valkey` or `redis`, every test fails unless that is the server which PATH leads to.
 """
@@ -11,12 +11,22 @@ from pathlib import Path
 
 import pytest
 import redis
+from confluent_kafka import Producer
 
+from scripts import kafka
 from stream_recs import Recommender
 from stream_recs.store.server import find_server, throwaway_server
+from tests.kafka.stack import Stack
+from tests.slow import is_slow
 
 CACHE = Path(__file__).parents[1] / ".cache"
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses among them
+def pytest_collection_modifyitems(items):
+    for test in filter(is_slow, items):
+        test.add_marker("slow")
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -118,3 +128,34 @@ def open_recs(request, namespace, monkeypatch):
 @pytest.fixture
 def recs(open_recs):
     return open_recs()
+
+
+class ShortLivedBroker(kafka.Broker):
+    java_options = (*kafka.Broker.java_options, "-XX:TieredStopAtLevel=1")  # it starts on a third less CPU
+
+
+@pytest.fixture(scope="session")
+def new_broker(need):
+    need(kafka.installed(), "Java and `python scripts/kafka.py install`")
+    return ShortLivedBroker
+
+
+@pytest.fixture(scope="session")
+def broker(new_broker):
+    """One Apache Kafka for the whole run. A test that stops it must start it again."""
+    with new_broker({"log.cleaner.backoff.ms": 200}) as broker:
+        yield broker
+
+
+@pytest.fixture
+def stack(broker, redis_url, namespace, tmp_path):
+    with Stack(tmp_path, kafka=broker.address, redis_url=redis_url, namespace=namespace, partitions=3) as stack:
+        yield stack
+
+
+@pytest.fixture
+def mock_broker():
+    host = Producer({"test.mock.num.brokers": 1, "log_level": 0})  # the broker lives as long as this client
+    (broker,) = host.list_topics(timeout=30).brokers.values()
+    yield f"{broker.host}:{broker.port}"
+    del host

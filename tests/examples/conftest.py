@@ -7,7 +7,6 @@ from stream_recs import Recommender
 from stream_recs.shop import Shop
 from stream_recs.store.server import throwaway_server
 from tests.examples.running import add_read_only_user
-from tests.kafka.conftest import broker, new_broker, stack  # noqa: F401
 from tests.web.conftest import browser, page, running, serve  # noqa: F401
 
 

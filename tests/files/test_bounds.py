@@ -13,7 +13,6 @@ import pytest
 
 from stream_recs import Recommender
 from stream_recs.shop import Shop
-from tests.kafka.conftest import mock_broker  # noqa: F401
 
 T = 1_600_000_000
 SCALE = int(os.environ.get("BOUNDS_SCALE", "1"))  # the same bounds hold for files this many times as large

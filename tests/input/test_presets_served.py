@@ -3,7 +3,6 @@
 import json
 
 from tests.input.shop_messages import bigquery, enriched, segment, visit
-from tests.kafka.conftest import broker, new_broker, stack  # noqa: F401
 from tests.web.conftest import serving
 
 
@@ -19,7 +18,7 @@ def test_a_webhook_posts_straight_to_the_engine(redis_url):
         assert items_of(served.recs, "ann") == {"pot", "mug", "tea"}
 
 
-def test_posted_messages_reach_a_worker_as_plain_events(stack):  # noqa: F811
+def test_posted_messages_reach_a_worker_as_plain_events(stack):
     post = stack.serve(mapping="snowplow")
     assert post([*visit(enriched)[:-1], enriched("view", None, [])])["rejected"] == 1
     stack.worker(mapping="snowplow")
@@ -27,7 +26,7 @@ def test_posted_messages_reach_a_worker_as_plain_events(stack):  # noqa: F811
     assert items_of(stack.recs, "ann") == {"pot", "mug", "tea"}
 
 
-def test_a_worker_reads_a_shops_own_topic(stack):  # noqa: F811
+def test_a_worker_reads_a_shops_own_topic(stack):
     stack.create_topic("clicks")
     messages, no_product = visit(bigquery)[:-1], bigquery("view", "ann", [])
     stack.send("clicks", [*messages, *messages, no_product], key="ann")

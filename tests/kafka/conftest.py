@@ -4,7 +4,6 @@ import threading
 from contextlib import ExitStack, suppress
 
 import pytest
-from confluent_kafka import Producer
 from fakeredis import TcpFakeServer
 
 from scripts import kafka
@@ -14,32 +13,6 @@ from tests.kafka.servers import RedisServer
 from tests.kafka.stack import Stack
 
 collect_ignore = [] if LONG else ["test_chaos_cluster.py", "test_chaos_mixed.py"]
-
-
-@pytest.fixture(scope="session")
-def new_broker(need):
-    need(kafka.installed(), "Java and `python scripts/kafka.py install`")
-    return kafka.Broker
-
-
-@pytest.fixture(scope="package")
-def broker(new_broker):
-    with new_broker({"log.cleaner.backoff.ms": 200}) as broker:
-        yield broker
-
-
-@pytest.fixture
-def stack(broker, redis_url, namespace, tmp_path):
-    with Stack(tmp_path, kafka=broker.address, redis_url=redis_url, namespace=namespace, partitions=3) as stack:
-        yield stack
-
-
-@pytest.fixture
-def mock_broker():
-    host = Producer({"test.mock.num.brokers": 1, "log_level": 0})  # the broker lives as long as this client
-    (broker,) = host.list_topics(timeout=30).brokers.values()
-    yield f"{broker.host}:{broker.port}"
-    del host
 
 
 @pytest.fixture

@@ -12,7 +12,6 @@ import pytest
 from stream_recs import Recommender
 from stream_recs.shop import Shop
 from stream_recs.store.server import free_port
-from tests.kafka.conftest import mock_broker  # noqa: F401
 from tests.kafka.servers import wait_until
 
 # The user may read anything, since the checkout and Python may be in root's home.
@@ -73,7 +72,7 @@ def test_a_kernel_that_can_be_saved_nowhere_still_runs(start, tmp_path):
     assert ("set NUMBA_CACHE_DIR" in warning, result) == (True, "42")
 
 
-def test_publish_a_worker_and_serve_need_nothing_writable(start, mock_broker):  # noqa: F811
+def test_publish_a_worker_and_serve_need_nothing_writable(start, mock_broker):
     port = free_port()
     finish(start("-m", "stream_recs", "publish", "-", "--kafka", mock_broker), LOG)
     running = [

@@ -14,7 +14,6 @@ import pytest
 
 from stream_recs import Recommender
 from stream_recs.shop import Shop
-from tests.kafka.conftest import broker, new_broker, stack  # noqa: F401
 
 # What our own page may not load. That another page may not frame ours is no trouble.
 BLOCKED = re.compile(r"^(?!Framing).*Content Security Policy")
