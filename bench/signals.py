@@ -28,7 +28,7 @@ from stream_recs.models.audiences import STRANGER, VISIT_GAP
 from stream_recs.models.popularity import DAY, HALF_LIVES, HalfLife
 from stream_recs.models.signals import lifts, neighbours
 from stream_recs.settings import Settings
-from stream_recs.store import journal, profiles, snapshots
+from stream_recs.store import journal, profiles
 from stream_recs.store.head import current_head
 from stream_recs.store.journal import JournalEntry
 
@@ -128,7 +128,7 @@ def record(path: Path, settings: Settings, most: int) -> list[Case]:
     with (
         open_sources([str(path)], settings, Columns({}, None, None)) as sources,
         Recommender.throwaway(settings) as recs,
-        patch.object(snapshots, "OVERLAP", 2**62),  # or a snapshot could trim entries that are yet to be read
+        patch.object(journal, "OVERLAP", 2**62),  # or a snapshot could trim entries that are yet to be read
     ):
         feed = Feed(recs, sources, lambda _: None)
         for request in plan_requests(sources, settings, HISTORY, most).requests:

@@ -1,8 +1,10 @@
 """Merges the partitions' messages into polls, in time order and in bounded memory."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from operator import attrgetter
+
+import msgspec
 
 from stream_recs.agents.partition import Message, Partition
 from stream_recs.errors import Unavailable
@@ -23,6 +25,23 @@ class Poll:
     unreadable_lag: int  # and the unreadable ones: at least 1 for each
     error: Unavailable | None = None  # which partitions are unreadable, and why
     is_stalled: bool = False  # whether nothing at all can be read
+    further: Mapping[str, list[int]] = field(default_factory=dict)  # as `offsets.further_offsets` gives them
+
+    def next_messages(self) -> list[Message]:
+        """The messages from which the next batch may be made. It moves them to the front of the poll.
+
+        That is all of them, unless some shards have a partition's first ones already. Then it is only those.
+        """
+        for source, offsets in self.further.items():
+            until = next((offset for offset in offsets if offset > (self.starts.get(source) or 0)), None)
+            if until is not None and (own := [each for each in self.messages if each.partition.source == source]):
+                first = [each for each in own if each.offset < until]
+                if len(first) < len(own) and (not first or first[-1].offset < until - 1):  # no record has that offset
+                    first.append(msgspec.structs.replace(own[len(first)], offset=until - 1, value=None))
+                moved = set(map(id, first))
+                self.messages[:] = [*first, *(each for each in self.messages if id(each) not in moved)]
+                return first
+        return self.messages
 
 
 def decode(partitions: Collection[Partition]) -> bool:

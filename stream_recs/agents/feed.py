@@ -41,6 +41,7 @@ class Feed:
         # The assignment and the topics' ids at the last rewind. A change in either calls for another.
         self._assignment: Assignment | None = None
         self._ids: dict[str, str | None] = {}
+        self._further: dict[str, list[int]] = {}  # how far the shards that were ahead at the last rewind had got
         self._unreadable = UnreadableLog()
 
     async def poll(self, assignment: Assignment, wait: float = IDLE_WAIT) -> Poll:
@@ -52,6 +53,7 @@ class Feed:
         await self._read_until(lambda: any(partition.waiting for partition in partitions), wait)
         await self._read_until(lambda: not any(partition.straggles for partition in partitions), float("inf"))
         poll = take_poll(partitions)
+        poll.further = self._further
         if self._cluster.ids != self._ids:  # a topic has appeared meanwhile, and may hold messages
             poll.lag += 1
         self._note_unreadable(poll)
@@ -67,7 +69,9 @@ class Feed:
     async def stored_offsets(self) -> dict[TopicPartition, int]:
         """How far Redis says that the partitions have been learned."""
         keys = {partition.source: partition.key for partition in self._fetcher.partitions}
-        return {keys[source]: offset for source, offset in (await self._stored(list(keys))).items()}
+        return {
+            keys[source]: offset for source, offset in (await self._read(offsets.stored_offsets, list(keys))).items()
+        }
 
     async def _is_in_step(self, assignment: Assignment) -> bool:
         """Whether the assignment, the topics and the offsets in Redis are as the last poll left them."""
@@ -97,7 +101,7 @@ class Feed:
         self._ids = ids = self._cluster.ids
         for topic in sorted(topic for topic, id in ids.items() if id is None):
             log.error("topic %s does not exist; it will be read from its start once it does", topic)
-        stored = await self._stored(None)
+        stored, self._further = await self._read(offsets.stored_offsets), await self._read(offsets.further_offsets)
         partitions = [Partition(topic, id, number) for topic, number in assignment.partitions if (id := ids.get(topic))]
         for partition in partitions:
             partition.expected, partition.read_to = stored.get(partition.source), stored.get(partition.source, 0)
@@ -129,6 +133,6 @@ class Feed:
         elif unreadable:
             poll.error = Unavailable(f"Kafka at {self._store.settings.kafka}: {'; '.join(in_words(unreadable))}")
 
-    async def _stored(self, sources: list[str] | None) -> dict[str, int]:
+    async def _read[Offsets](self, read: Callable[..., Offsets], *arguments: object) -> Offsets:
         with self._waiting_for(f"Redis at {self._store.address} to read the offsets"):
-            return await asyncio.to_thread(offsets.stored_offsets, self._store, sources)
+            return await asyncio.to_thread(read, self._store, *arguments)

@@ -99,9 +99,10 @@ class Learner:
 
 def _fill(batch: Batch, poll: Poll) -> list[Message]:
     """Move messages from a poll to a batch."""
-    taken = poll.messages[: batch.room]
+    messages = poll.next_messages()
+    taken = messages[: batch.room]
     if not bulk.add_messages(batch, [each.value for each in taken], taken, [each.sent for each in taken]):
-        taken = _add_one_by_one(batch, poll.messages)
+        taken = _add_one_by_one(batch, messages)
     for partition, last in {message.partition: message.offset for message in taken}.items():
         batch.spans[partition.source] = Span(poll.starts[partition.source], last + 1)
         poll.starts[partition.source] = last + 1

@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_recs.engine import filters
+from stream_recs.engine import filters, sampling
 from stream_recs.engine.activity import experiments
 from stream_recs.engine.activity.pending import PendingActivity
 from stream_recs.engine.activity.reading import read_activity
 from stream_recs.engine.clock import TICK
 from stream_recs.engine.event_ids import find_repeats
-from stream_recs.engine.items import PendingItems
+from stream_recs.engine.items import PendingItems, as_totals
 from stream_recs.engine.pending import ATTRIBUTE_FIELDS, MAX_EXPIRIES, PendingCommit
 from stream_recs.engine.purchases import buyer_changes
 from stream_recs.engine.replica import Replica
 from stream_recs.engine.users import Ragged
-from stream_recs.ingest.batch import Batch, Report
+from stream_recs.ingest.batch import Batch, Interactions, Report
 from stream_recs.models import co_ratings as sums
 from stream_recs.models.arrays import Array
 from stream_recs.models.records import NO_RATING
@@ -49,13 +49,26 @@ class Commit(NamedTuple):
     report: Report
     entry: JournalEntry
     users: UserChanges
-    stale_note: str  # in Redis, of the users whose lists it has made stale
+    stale_note: str | None  # in Redis, of the users whose lists it has made stale
     cost: int  # roughly how much work it is for Redis, in bytes
 
 
-def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch) -> Commit:
-    """Queue on the transaction all that the batch changes. The replica, which must be at its head, is left as it is."""
-    store, registry, retention = transaction.store, replica.registry, replica.retention
+class UnknownItems(Exception):
+    """A shard cannot commit these interactions until the hub has given numbers to all their items."""
+
+    def __init__(self, interactions: Interactions) -> None:
+        self.interactions = interactions
+
+
+def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch, coming: Interactions) -> Commit:
+    """Queue on the transaction all that the batch changes. The replica, which must be at its head, is left as it is.
+
+    With several shards, the batch has only users' events or only items' events. A hub's commit then also gathers the
+    shards' commits, and makes ready for the interactions that are `coming` to them.
+    """
+    store, head, registry, retention = transaction.store, transaction.head, replica.registry, replica.retention
+    gathered = replica.gathering.waiting if store.keeps_items else []
+    gathered_times = np.frombuffer(b"".join(entry.times for entry in gathered))
     duplicates, new_event_ids = find_repeats(batch.identities, registry.event_ids.keys)
     shown_again, new_impression_ids = find_repeats(batch.impression_identities, registry.impression_ids.keys)
     impressions = batch.impressions.without(shown_again)
@@ -67,7 +80,7 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch) -> 
     leaving = {event.user: None for _, event, _ in instructions if hasattr(event, "user")}
     joined = {event.into: None for _, event, _ in instructions if hasattr(event, "into")}
     named = list(dict.fromkeys(interactions.users) | leaving | joined)
-    oldest_age = registry.clock.after(np.sort(interactions.times), transaction.head.events, retention).age
+    oldest_age = registry.clock.after(np.sort(interactions.times), head.history, retention).age
     idle_limit = min(2 * len(named) + 100, MAX_EXPIRIES)
     stored = users.read(store, named, leaving, set(impressions.users), oldest_age - retention, idle_limit)
     stored_activity = read_activity(store, batch, stored.links)
@@ -80,44 +93,61 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch) -> 
     )
 
     # Compute, with no I/O.
-    pending = PendingCommit(
-        replica, stored, stored_attributes, PendingActivity(stored_activity, batch), transaction.head.events
-    )
+    pending = PendingCommit(replica, stored, stored_attributes, PendingActivity(stored_activity, batch), head)
     pending.apply(interactions, impressions, instructions)
-    pending.advance_clock()
-    pending.expire()
+    if coming:
+        pending.expect(coming)
+    if pending.items.new_names and not store.keeps_items:
+        raise UnknownItems(interactions)
+    pending.advance_clock(gathered_times)
+    pending.expire_users()
+    if store.keeps_items:
+        pending.learn_strays_as_of_the_clock()  # a shard's are moved when they are gathered
+        pending.expire_items()
+    if head.training_share < 1 and not batch.undated:  # the rate of undated events is only that of their loading
+        pending.training = [sampling.sampled(*run, head.training_share, head.events) for run in pending.training]
     before, after = pending.users.before_and_after()
     user_changes = pending.users.changes(before, after, pending.guests.links, pending.clock.age, retention * TICK)
     rating_changes = _rating_changes(before, after)
-    item_totals = pending.items.totals()
-    entry = _journal_entry(registry.token, transaction.token, pending, item_totals)
+    item_changes = pending.items.changes()
+    item_totals = as_totals(item_changes, registry, [item.number for item in pending.items.removed])
+    is_only_shard = store.keeps_users and store.keeps_items
+    entry = _journal_entry(head.token, transaction.token, pending, item_totals if is_only_shard else item_changes)
     entry.event_ids, entry.impression_ids = (
         np.array(ids, np.int64).tobytes() for ids in (new_event_ids, new_impression_ids)
     )
     entry.buyers = buyer_changes(before[0], after[0], pending.items.exist).tobytes()
     ignored = sorted([*duplicates, *shown_again, *batch.skipped, *pending.ignored])
     rejects = sorted([*batch.rejects, *pending.rejects])
-    report = Report(len(batch) - len(rejects) - len(ignored), rejects, ignored)
+    valid = len(batch.interactions) + len(batch.impressions) + len(batch.instructions)
+    report = Report(valid + len(batch.skipped) - len(pending.rejects) - len(ignored), rejects, ignored)
 
     # Write: the offsets, the users' state, the items' state.
     offsets.advance(transaction, batch.spans)
     busiest.count(transaction, pending.counted_users, np.concatenate(pending.counted_items))
-    transaction.head.events += len(pending.counted_users)
+    head.events += len(pending.counted_users)
     _write_dead_letters(transaction, rejects, pending.users.forgotten, letters)
 
     users.write(transaction, user_changes)
     guests.write(transaction, pending.guests.changed, pending.guests.named_before)
     activity_bytes = _write_activity(transaction, pending.activity, pending.clock.settled, retention)
-    stale_note = lists.note_stale(transaction, list(user_changes.profiles))
+    stale_note = lists.note_stale(transaction, list(user_changes.profiles)) if store.keeps_users else None
 
     if rating_changes:
         rated_items = np.searchsorted(item_totals["item"], rating_changes.interactions["item"])
         item_users = item_totals["users"].take(rated_items, mode="clip") if len(item_totals) else rated_items
         co_ratings.append_to_log(transaction, rating_changes.terms)
         raters.write(transaction, rating_changes, list(pending.users.profiles), item_users)
-    _write_rating_totals(transaction, pending.items, rating_changes, len(registry.names))
-    _write_items(transaction, pending.items, item_totals, len(registry.numbers))
+    if store.keeps_users:
+        _write_rating_totals(transaction, pending.items, rating_changes, len(registry.names))
+    _write_items(transaction, pending.items, len(registry.numbers))
     filters.write(transaction, pending.items, entry.arrivals, len(registry.names))
+    if is_only_shard:  # or else the next refresh writes the numbers of users in all shards
+        catalogue.set_users(transaction, item_totals["item"].tolist(), item_totals["users"].tolist())
+    elif store.keeps_users:
+        entry.times = np.concatenate(pending.counted_times).tobytes()
+    else:
+        _note_gathering(transaction, replica, pending, entry)
     journal.append(transaction, entry)
 
     commands = len(item_totals) * bool(leaving) + (len(rating_changes.owners) if rating_changes else 0)
@@ -157,6 +187,18 @@ def _journal_entry(parent: str, token: str, pending: PendingCommit, item_totals:
     )
 
 
+def _note_gathering(transaction: Transaction, replica: Replica, pending: PendingCommit, entry: JournalEntry) -> None:
+    """Note in a hub's entry what it gathers, and in its head what the shards need to know."""
+    head, gathered = transaction.head, replica.gathering.waiting
+    entry.gathers = [position.commit for position in replica.gathering.positions]
+    head.gathered += sum(len(np.frombuffer(each.times)) for each in gathered)
+    head.journal_bytes += sum(map(journal.rough_size, gathered))
+    sampling.measure(head, pending.clock.settled, transaction.store.settings.training_rate)
+    if entry.metadata or entry.idle or entry.deleted_at:
+        head.catalogued_at = head.commit + 1
+    transaction.deleted_items = pending.items.deleted
+
+
 def _write_dead_letters(
     transaction: Transaction, rejects: list[Reject], forgotten: set[str], letters: list[DeadLetter]
 ) -> None:
@@ -191,7 +233,7 @@ def _write_rating_totals(
         rating_totals.add(transaction, totals, items.deleted, item_count)
 
 
-def _write_items(transaction: Transaction, items: PendingItems, totals: Array, item_count: int) -> None:
+def _write_items(transaction: Transaction, items: PendingItems, item_count: int) -> None:
     if items.idle:  # first, since an item may be deleted and then come back under the same name
         lists.remove_neighbours(transaction, items.idle)
         catalogue.remove(transaction, items.removed)
@@ -201,7 +243,6 @@ def _write_items(transaction: Transaction, items: PendingItems, totals: Array, i
         purchases.remove(transaction, items.deleted)
     if items.added:
         catalogue.add(transaction, items.added)
-    catalogue.set_users(transaction, totals["item"].tolist(), totals["users"].tolist())
     if items.catalogued:
         catalogue.set_metadata(transaction, list(items.catalogued.values()))
     if items.catalogued or items.removed:

@@ -1,6 +1,7 @@
 """Compacts the log of co-ratings into the items' rows of sums, a few rows a step. Any writer can take the next step."""
 
 from concurrent.futures import Future
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from stream_recs.engine.sync import Sync
 from stream_recs.engine.threads import background
 from stream_recs.models import co_ratings as sums
 from stream_recs.models.arrays import Array
-from stream_recs.models.compaction import compacted
+from stream_recs.models.compaction import Compacted, compacted
 from stream_recs.store import co_ratings, journal
 from stream_recs.store.head import Head
 from stream_recs.store.journal import JournalEntry
@@ -39,10 +40,12 @@ class Step(NamedTuple):
 class Compaction:
     """One pass over the items, which adds the log's first `records` records to their rows."""
 
-    def __init__(self, sync: Sync, head: Head) -> None:
+    def __init__(self, sync: Sync, head: Head, index: int) -> None:
+        """`head` is that of the shard with this index."""
+        self._shard = sync.session.part(index)
         self._sync, self._basis = sync, sync.basis  # on another basis, Redis may have lost these records
         self._number, self._records = head.compactions, head.compacting or head.logged_records
-        self._log = log = co_ratings.Log(co_ratings.read_log(sync.session, self._records))
+        self._log = log = co_ratings.Log(co_ratings.read_log(self._shard, self._records))
         self._unit = int(np.gcd.reduce(np.unique(log.terms["rating"]))) or 1
         self._items, firsts = np.unique(log.items, return_index=True)
         pairs = np.add.reduceat(log.terms["partners"][log.by_item].astype(np.int64), firsts)
@@ -58,14 +61,14 @@ class Compaction:
     def take_step(self, below: int) -> bool:
         """Write the next few rows from item `below` on, with their Pearson neighbours. True if there are more."""
         step, replica = self._computed(below), self._sync.replica
-        with self._sync.transaction() as transaction:
+        with self._sync.transaction(self._shard.index) as transaction:
             if not self.is_current(transaction.head) or transaction.head.compacted_below != below:
                 raise TryAgain
             self.write(transaction, step)
             pearson = step.items.tobytes(), step.pearson.tobytes()
-            entry = JournalEntry(replica.registry.token, transaction.token, *replica.registry.clock, pearson=pearson)
+            entry = JournalEntry(transaction.head.token, transaction.token, *replica.registry.clock, pearson=pearson)
             journal.append(transaction, entry)
-        replica.accept(entry)
+        replica.accept(entry, self._shard.index)
         return transaction.head.compacting > 0
 
     def write(self, transaction: Transaction, step: Step) -> None:
@@ -92,17 +95,21 @@ class Compaction:
         return next(iter(self._ahead.values())).result()
 
     def _compute(self, items: Array) -> Step:
-        session, replica = self._basis
-        rows = co_ratings.read_rows(session, items)
-        unit = co_ratings.common_unit(rows, self._unit)
-        old, chosen = co_ratings.unpack(items, rows, unit), self._log.terms_of(items)
-        exists = replica.registry.exists
+        """Pearson neighbours come from the sums of all shards, so the last shard to compact leaves them complete."""
+        rows = {shard: co_ratings.read_rows(shard, items) for shard in self._shard.shards}
+        unit = co_ratings.common_unit(list(chain(*rows.values())), self._unit)
+        tables = {shard: co_ratings.unpack(items, own, unit) for shard, own in rows.items()}
+        old = tables[self._shard]
+        new = self._compacted(items, old, unit)
+        overall = new if len(tables) == 1 else self._compacted(items, sums.add_up(*tables.values()), unit)
+        added_pairs = int(new.starts[-1]) - old.shape[1]
+        return Step(items, co_ratings.pack(new.table, new.starts, unit), added_pairs, overall.pearson)
+
+    def _compacted(self, items: Array, old: Array, unit: int) -> Compacted:
+        exists = self._basis[1].registry.exists
         if max(self._items[-1], (old[sums.KEY] & sums.OTHER).max(initial=0)) >= len(exists):
             raise TryAgain  # another writer has got ahead, and the kernel must not meet items that are unknown here
-        new = compacted(items, old, self._terms_in(unit), chosen, exists, sums.MAX_CO_RATED)
-        return Step(
-            items, co_ratings.pack(new.table, new.starts, unit), int(new.starts[-1]) - old.shape[1], new.pearson
-        )
+        return compacted(items, old, self._terms_in(unit), self._log.terms_of(items), exists, sums.MAX_CO_RATED)
 
     def _terms_in(self, unit: int) -> Array:
         if unit not in self._terms_by_unit:

@@ -9,23 +9,22 @@ from functools import partial
 from itertools import islice
 
 from stream_recs.engine.agreement import Agreement
-from stream_recs.engine.commit import Commit, prepare_commit
+from stream_recs.engine.committer import Committer
 from stream_recs.engine.maintenance import Maintenance
 from stream_recs.engine.refresh import Refresher
 from stream_recs.engine.replica import Replica
 from stream_recs.engine.sync import Sync
 from stream_recs.engine.warm_up import warm_up
-from stream_recs.errors import Incompatible, StreamRecsError, Unavailable
+from stream_recs.errors import StreamRecsError, Unavailable
 from stream_recs.ingest import bulk
 from stream_recs.ingest.batch import MAX_BATCH_EVENTS, Batch, Report
 from stream_recs.ingest.frames.rows import with_advice
 from stream_recs.settings import Settings
-from stream_recs.store.connection import Store
-from stream_recs.store.head import current_head
-from stream_recs.store.migrations import upgrading
-from stream_recs.store.transaction import Transaction
+from stream_recs.store.connection import HUB, Store
+from stream_recs.store.head import current_heads
 
 COMMIT_BYTES = 1 << 20  # no transaction may hold Redis for long, so each is kept to about this much
+MAX_COMMITS_PER_BATCH = 16  # of full size; with more shards than that, each gets a smaller one
 IMPRESSION_WORK = 0.25  # as a share of an interaction's
 TRAIN_ON_A_THREAD_FROM = 200  # events in a batch; a smaller one is learned when the models are next needed
 MAX_STALE_BYTES = 32 << 20  # of the profiles whose lists a bulk load puts off
@@ -42,7 +41,9 @@ class Engine:
         self._batch_size = MAX_BATCH_EVENTS  # how many events the next batch should have at most
         self._sync = Sync(store)
         self._writer, self.setbacks = self._sync.writer, self._sync.writer.setbacks
-        self._refresher, self._maintenance = Refresher(self._sync), Maintenance(self._sync)
+        self._refresher = Refresher(self._sync)
+        self._committer = Committer(self._sync, self._refresher)
+        self._maintenance = Maintenance(self._sync, self._committer.gather)
         self._agreement = Agreement(self._sync)
         self._lock = threading.RLock()
         self._lookups_due = 0.0
@@ -115,36 +116,17 @@ class Engine:
             yield batch
 
     def commit(self, batch: Batch, wait_for_replicas: bool = True) -> Report:
-        """Count a batch and move its sources' offsets: all of it, exactly once, or none of it.
+        """Count a batch and move its sources' offsets: in each shard all of it, exactly once, or none of it.
 
         A caller that reads again whatever a failover loses need not `wait_for_replicas`.
         """
         with self._working():
-            commit = self._writer.commit(partial(self._prepare, batch), wait_for_replicas)
-            replica, users = self._sync.replica, commit.users
-            is_next = commit.entry.parent == replica.registry.token  # if not, it has come by way of the journal
-            if is_next:
-                replica.accept(commit.entry)
-            if not commit.entry.parent:
-                self.store.settings = self.store.settings.adopt(replica.saved_settings(with_scale=False))
-            changed = users.profiles | dict.fromkeys(users.deleted, b"")
-            self._refresher.stale.add(changed, users.splits, [commit.stale_note], are_current=is_next)
+            report, cost = self._committer.commit(batch, wait_for_replicas)
             if len(batch) >= TRAIN_ON_A_THREAD_FROM:
-                replica.train_meanwhile()
-            self._batch_size = _next_batch_size(batch, commit.cost)
-            return commit.report
-
-    def _prepare(self, batch: Batch, transaction: Transaction) -> Commit:
-        self._sync.begin(transaction)
-        replica = self._sync.replica
-        if batch.kinds != replica.kinds or batch.scale not in (None, replica.settings.scale):
-            raise Incompatible("another writer has just saved other settings for this namespace: try again")
-        head, ratings = transaction.head, batch.interactions.ratings
-        if not head.commit or head.lacks_scale:
-            with_scale = replica.settings.has_scale or ratings.count(None) < len(ratings)
-            if with_scale or not head.commit:
-                upgrading.save_settings(transaction, replica.saved_settings(with_scale))
-        return prepare_commit(transaction, replica, batch)
+                self._sync.replica.train_meanwhile()
+            if cost:
+                self._batch_size = _next_batch_size(batch, cost)
+            return report
 
     def refresh(self, hurried: bool = False) -> bool:
         """Bring the lists up to date, and do a little maintenance. True if there is more of that to do.
@@ -157,11 +139,14 @@ class Engine:
 
     def _refresh(self, hurried: bool) -> bool:
         self._restore_lookups()
-        head = current_head(self._sync.session)
-        self._sync.trained(head)
-        self._agreement.check(head)
-        self._refresher.refresh(head, hurried)
-        return self._maintenance.do_some(head, hurried)
+        heads = current_heads(self._sync.session)
+        self._sync.trained(heads[HUB])
+        self._agreement.check(heads[HUB])
+        self._committer.gather()
+        if any(head.copies < heads[HUB].copies for head in heads):
+            self._writer.copy_to_shards()
+        self._refresher.refresh(heads, hurried)
+        return self._maintenance.do_some(heads, hurried)
 
     @contextmanager
     def _working(self) -> Iterator[None]:
@@ -171,7 +156,7 @@ class Engine:
 
     def _stale_bytes(self) -> int:
         with self._lock:
-            return sum(map(len, self._refresher.stale.profiles.values()))
+            return self._refresher.stale_bytes()
 
     def _restore_lookups(self) -> None:
         """Front-ends call the functions directly, so they cannot put them back after a FUNCTION FLUSH."""
@@ -184,7 +169,7 @@ class Engine:
 def _next_batch_size(last: Batch, cost: int) -> int:
     """That of a batch like the last one which is neither too much work for Redis nor for its writer."""
     work = len(last) - len(last.impressions) * (1 - IMPRESSION_WORK)
-    most = int(MAX_BATCH_EVENTS * max(len(last) / max(work, 1), 1))
+    most = int(MAX_BATCH_EVENTS * min(last.settings.shards, MAX_COMMITS_PER_BATCH) * max(len(last) / max(work, 1), 1))
     return min(max(len(last) * COMMIT_BYTES // cost, 100), most)
 
 

@@ -134,24 +134,33 @@ class PendingItems:
         self.idle += expired
         self.removed += [Item(k, registry.names[k] or "", None) for k in expired if k not in registry.metadata]
 
-    def totals(self) -> Array:
-        """An ITEM_CHANGE for each item that the commit concerns, in the order of their numbers."""
-        removed = [item.number for item in self.removed]
+    def changes(self) -> Array:
+        """An ITEM_CHANGE for each item that the commit concerns, with the difference that it makes to its users."""
         described = [number for number, (item, new) in self.catalogued.items() if new.differs_from(item.stored)]
-        self.count_users(np.array([*described, *removed], np.int32), 0, is_active=False, is_lasting=False)
-        changes = np.frombuffer(b"".join(self._changes), ITEM_CHANGE)
-        numbers, which = np.unique(changes["item"], return_inverse=True)
-        totals = np.zeros(len(numbers), ITEM_CHANGE)
-        totals["item"] = numbers
-        for field in ("users", "is_active", "is_lasting"):
-            totals[field] = np.bincount(which, changes[field], len(numbers))
-        is_known = numbers < len(self._registry.names)
-        totals["users"][is_known] += self._registry.status["users"][numbers[is_known]]
-        totals["users"][np.searchsorted(numbers, removed)] = 0
-        return totals
+        others = np.array([*described, *(item.number for item in self.removed)], np.int32)
+        self.count_users(others, 0, is_active=False, is_lasting=False)
+        return summed(np.frombuffer(b"".join(self._changes), ITEM_CHANGE))
 
     def any_boosted(self) -> bool:
         """Whether any item has a boost after this commit."""
         changed = {*self.catalogued, *(item.number for item in self.removed)}
         kept = len(self._registry.boosted) - len(changed & self._registry.boosted)
         return kept > 0 or any(new.is_boosted for _, new in self.catalogued.values())
+
+
+def summed(changes: Array) -> Array:
+    """One ITEM_CHANGE for each item, in the order of their numbers."""
+    numbers, which = np.unique(changes["item"], return_inverse=True)
+    sums = np.zeros(len(numbers), ITEM_CHANGE)
+    sums["item"] = numbers
+    for field in ("users", "is_active", "is_lasting"):
+        sums[field] = np.bincount(which, changes[field], len(numbers))
+    return sums
+
+
+def as_totals(changes: Array, registry: Registry, removed: Sequence[int]) -> Array:
+    """Summed changes, with each item's new number of users in place of the difference."""
+    totals, is_known = changes.copy(), changes["item"] < len(registry.names)
+    totals["users"][is_known] += registry.status["users"][changes["item"][is_known]]
+    totals["users"][np.searchsorted(changes["item"], removed)] = 0
+    return totals

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from stream_recs.errors import OffsetsMoved
 from stream_recs.ingest.batch import Batch, Report
 from stream_recs.ingest.files import Log, Source
-from stream_recs.store.offsets import Span, stored_offsets
+from stream_recs.ingest.files.rows import Rows
+from stream_recs.store.offsets import Span, further_offsets, stored_offsets
 
 if TYPE_CHECKING:  # it imports numba, which `load` does while the files are read
     from stream_recs.engine.engine import Engine
@@ -47,7 +48,11 @@ class Load:
         self._offsets = stored_offsets(engine.store)
         for source in sorted(sources, key=len):  # a file may be the beginning of a longer one that is also given
             family = f"file:{source.digest(1)}:"
-            known = [name for name in (*self._offsets, *self._parts) if name.startswith(family)]
+            known = [
+                name
+                for name in (*self._offsets, *further_offsets(engine.store), *self._parts)
+                if name.startswith(family)
+            ]
             parts, is_new = _parts_of(source, family, known)
             learned = sum(self._offsets.get(part.name, 0) for part in parts)
             edited = bool(known) and len(parts) == 1 and is_new and parts[0].counted
@@ -73,8 +78,17 @@ class Load:
                 self._offsets = self._settled_offsets()
 
     def _batches(self) -> Iterator[Batch]:
-        offsets, parts = self._offsets, list(self._parts.values())
-        streams = [part.source.spool.by_time(part.start, part.stop, offsets.get(part.name, 0)) for part in parts]
+        parts, further = list(self._parts.values()), further_offsets(self._engine.store)
+        for part in parts:
+            for offset in further.get(part.name, ()):  # what only some shards have goes first
+                yield from self._merged([part], [_first(self._rest_of(part), offset - self._offsets.get(part.name, 0))])
+        yield from self._merged(parts, list(map(self._rest_of, parts)))
+
+    def _rest_of(self, part: Part) -> Iterator[Rows]:
+        return part.source.spool.by_time(part.start, part.stop, self._offsets.get(part.name, 0))
+
+    def _merged(self, parts: Sequence[Part], streams: Sequence[Iterator[Rows]]) -> Iterator[Batch]:
+        offsets = self._offsets
         log = Log([part.source for part in parts], streams)
         while log.next_time < math.inf:
             batch = self._engine.batch()
@@ -92,6 +106,12 @@ class Load:
             before = offsets
             time.sleep(TAKEOVER_PAUSE)
         return offsets
+
+
+def _first(pages: Iterator[Rows], count: int) -> Iterator[Rows]:
+    while count > 0 and (page := next(pages, None)):
+        yield page[:count]
+        count -= len(page)
 
 
 def _parts_of(source: Source, family: str, known: Iterable[str]) -> tuple[list[Part], bool]:

@@ -1,51 +1,49 @@
 """The work that can wait for the lists: migration, expired items, snapshots, and compacting the co-rating sums."""
 
 import heapq
-import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from stream_recs.engine import compaction
 from stream_recs.engine.compaction import Compaction
+from stream_recs.engine.saving import SnapshotSaver
 from stream_recs.engine.sync import Sync
-from stream_recs.engine.threads import ahead
-from stream_recs.store import bitmaps, catalogue, purchases, snapshots
+from stream_recs.store import bitmaps, catalogue, purchases
+from stream_recs.store.connection import HUB
 from stream_recs.store.head import Head, current_head
 from stream_recs.store.layout import FORMAT
 from stream_recs.store.transaction import TryAgain
 
-# A snapshot is due after this much journal, and more in proportion to its own size, so its cost per event is constant.
-SNAPSHOT_AFTER_BYTES, SNAPSHOT_AFTER_COMMITS = 16 << 20, 4000
-SNAPSHOT_BYTES_PER_BYTE, SNAPSHOT_BYTES_PER_COMMIT = 4, 2000
 COMPACTION_SLICE = 0.04  # seconds of compaction between two refreshes
 EXPIRIES_AT_ONCE = SELLERS_AT_ONCE = 500
 INTO_BITMAPS_AT_ONCE = 2000  # items
 
-log = logging.getLogger(__name__)
-
 
 class Maintenance:
-    def __init__(self, sync: Sync) -> None:
-        self._sync = sync
-        self._compaction: Compaction | None = None
-        self._no_snapshot_until = 0.0
+    def __init__(self, sync: Sync, gather: Callable[[], None]) -> None:
+        self._sync, self._saver = sync, SnapshotSaver(sync, gather)
+        self._compactions: dict[int, Compaction] = {}  # by the index of their shard
         self._sellers_aged_at = 0  # an hour of the stream's clock
 
-    def do_some(self, head: Head, hurried: bool) -> bool:
+    def do_some(self, heads: list[Head], hurried: bool) -> bool:
         """True if there is more to do. What another writer gets in the way of is left for the next call."""
+        head = heads[HUB]
         with suppress(TryAgain):
             if self._migrate(head):
                 return True
             self._unindex_expired()
             if self._fill_bitmaps(head):
                 return True
-            self._save_snapshot_if_due(head)
+            self._saver.save_if_due(head)
             has_more = self._age_best_sellers()
-            if not compaction.is_due(head, hurried):
+            due = [index for index, own in enumerate(heads) if compaction.is_due(own, hurried)]
+            if not due:
                 return has_more
             until = time.monotonic() + COMPACTION_SLICE
-            while self._compact() and (hurried or time.monotonic() < until):
-                pass
+            while due and (hurried or time.monotonic() < until):
+                if not self._compact(due[0]):
+                    del due[0]
         return True
 
     def _migrate(self, head: Head) -> bool:
@@ -62,7 +60,7 @@ class Maintenance:
         """
         if head.in_bitmaps >= len(self._sync.replica.registry.names) or not head.similar:
             return False
-        with self._sync.transaction() as transaction:
+        with self._sync.shared_transaction() as transaction:
             registry, bits, first = self._sync.replica.registry, bitmaps.Changes(), transaction.head.in_bitmaps
             transaction.head.in_bitmaps = end = min(first + INTO_BITMAPS_AT_ONCE, len(registry.names))
             for item in range(first, end):
@@ -81,7 +79,7 @@ class Maintenance:
         while expiries and expiries[0][0] < time.time():
             due: list[tuple[float, int]] = []
             try:
-                with self._sync.transaction() as transaction:
+                with self._sync.shared_transaction() as transaction:
                     while expiries and expiries[0][0] < time.time() and len(due) < EXPIRIES_AT_ONCE:
                         due.append(heapq.heappop(expiries))
                     current = {item: registry.metadata[item] for _, item in due if item in registry.metadata}
@@ -101,46 +99,26 @@ class Maintenance:
         sellers = self._sync.replica.models.best_sellers
         if not sellers or sellers.hour == self._sellers_aged_at:
             return False
-        if len(due := purchases.due_items(self._sync.session, sellers.hour, SELLERS_AT_ONCE)):
-            with self._sync.transaction() as transaction:
-                self._sync.replica.train()
-                purchases.write_buyers(transaction, due, sellers.buyers_of(due), sellers.hour)
-        if len(due) < SELLERS_AT_ONCE:
-            self._sellers_aged_at = sellers.hour
-        return len(due) == SELLERS_AT_ONCE
+        has_more, due_at = False, sellers.hour
+        for part in self._sync.session.parts:
+            if len(due := purchases.due_items(part, due_at, SELLERS_AT_ONCE)):
+                with self._sync.transaction(part.index) as transaction:
+                    self._sync.replica.train()
+                    purchases.write_buyers(transaction, due, sellers.buyers_of(due), sellers.hour)
+            has_more |= len(due) == SELLERS_AT_ONCE
+        if not has_more:
+            self._sellers_aged_at = due_at
+        return has_more
 
-    def _save_snapshot_if_due(self, head: Head) -> None:
-        size = head.snapshot_bytes
-        is_long = head.commit - head.snapshot > SNAPSHOT_AFTER_COMMITS + size // SNAPSHOT_BYTES_PER_COMMIT
-        is_large = head.journal_bytes > SNAPSHOT_AFTER_BYTES + size // SNAPSHOT_BYTES_PER_BYTE
-        is_outdated = head.snapshot and head.snapshot_format < FORMAT
-        if (is_long or is_large or is_outdated) and time.monotonic() > self._no_snapshot_until:
-            upload = snapshots.Upload(self._sync.session)
-            if upload.has_lease:
-                self._no_snapshot_until = time.monotonic() + snapshots.LEASE  # one that fails would fail again at once
-                self._save_snapshot(upload, head)
-
-    def _save_snapshot(self, upload: snapshots.Upload, head: Head) -> None:
-        replica = self._sync.replica
-        commit = replica.registry.commit
-        with ahead(snapshots.compressed, snapshots.chunks(replica.snapshot())) as chunks:
-            upload.send(chunks)
-        try:
-            with self._sync.transaction() as transaction:
-                upload.install(transaction, commit, head.journal_bytes)
-            self._no_snapshot_until = 0
-        except snapshots.UploadLost:
-            log.warning("Redis at %s evicted a snapshot on its way in: raise its maxmemory", upload.store.address)
-
-    def _compact(self) -> bool:
-        """Take one step of a compaction, and say whether it has more."""
-        head = current_head(self._sync.session)
-        self._sync.trained(head)
-        current, self._compaction = self._compaction, None  # it is kept only if this step succeeds
+    def _compact(self, index: int) -> bool:
+        """Take one step of a shard's compaction, and say whether it has more."""
+        head = current_head(self._sync.session.part(index))
+        self._sync.trained()
+        current = self._compactions.pop(index, None)  # it is kept only if this step succeeds
         if not head.logged_records:
             return False
         if not (current and current.is_current(head)):
-            current = Compaction(self._sync, head)
+            current = Compaction(self._sync, head, index)
         if has_more := current.take_step(head.compacted_below):
-            self._compaction = current
+            self._compactions[index] = current
         return has_more

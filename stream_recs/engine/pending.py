@@ -30,6 +30,8 @@ from stream_recs.models.records import in_effect
 from stream_recs.store.attributes import Attributes
 from stream_recs.store.catalogue import Metadata
 from stream_recs.store.dead_letters import Reject
+from stream_recs.store.head import Head
+from stream_recs.store.journal import ITEM_CHANGE
 from stream_recs.store.users import StoredUsers
 
 MAX_EXPIRIES = 2500  # of users, and of items, in one commit
@@ -44,13 +46,12 @@ class PendingCommit:
         stored: StoredUsers,
         attributes: Mapping[int, Attributes],
         activity: PendingActivity,
-        history: int,
+        head: Head,
     ) -> None:
-        """`history` is how many interactions came before this commit."""
-        self._replica, self._history, self.scale = replica, history, replica.scale
+        self._replica, self._history, self.scale = replica, head.history, replica.scale
         self.users, self.items = PendingUsers(stored), PendingItems(replica.registry, attributes)
         self.profiles = PendingProfiles(self.users, self.items, self.scale)
-        self.guests = PendingGuests(dict(stored.links), self.profiles, replica.registry.commit)
+        self.guests = PendingGuests(dict(stored.links), self.profiles, head.commit)
         self.activity = activity
         self.clock, self.latest = replica.registry.clock, replica.registry.clock.now
         self.training: list[tuple[Array, Array]] = []  # sequences and their examples
@@ -61,7 +62,8 @@ class PendingCommit:
 
         # The interactions that count: all but withdrawals and refunds.
         self.counted_users: list[str] = []
-        self.counted_items, self._counted_times = [np.zeros(0, np.int32)], [np.zeros(0)]
+        self.counted_items, self.counted_times = [np.zeros(0, np.int32)], [np.zeros(0)]
+        self._coming_items, self._coming_times = np.zeros(0, np.int32), np.zeros(0)
 
     def apply(self, interactions: Interactions, impressions: Impressions, instructions: Sequence[Instruction]) -> None:
         """Apply events in the order of their arrival."""
@@ -91,11 +93,21 @@ class PendingCommit:
         elif earlier_accounts != {account}:
             self.activity.reassign(guest, earlier_accounts, self.guests.links[guest])
 
-    def advance_clock(self) -> None:
-        """A stray among the interactions is learned as of the clock."""
-        self.clock = self.clock.after(
-            np.sort(np.concatenate(self._counted_times)), self._history, self._replica.retention
-        )
+    def expect(self, coming: Interactions) -> None:
+        """Give numbers to the items of interactions that are coming to a hub's shards."""
+        names, times, items = coming.items, coming.times, self.items
+        if items.any_deleted:
+            is_in_time = [ts >= items.deletion_time(name) for name, ts in zip(names, times, strict=True)]
+            names, times = list(compress(names, is_in_time)), list(compress(times, is_in_time))
+        self._coming_items, self._coming_times = np.array(items.numbers(names), np.int32), np.array(times)
+        new = self._coming_items[self._coming_items >= len(self._replica.registry.names)]
+        items.count_users(new, 0, is_active=True, is_lasting=False)  # so that they expire if nothing does come
+
+    def advance_clock(self, gathered_times: Array) -> None:
+        times = np.sort(np.concatenate([*self.counted_times, gathered_times]))
+        self.clock = self.clock.after(times, self._history, self._replica.retention)
+
+    def learn_strays_as_of_the_clock(self) -> None:
         for _, examples in self.training:
             np.minimum(examples["ts"], self.clock.settled, out=examples["ts"])
 
@@ -103,19 +115,25 @@ class PendingCommit:
         """The items that are to have a trial."""
         if not self.items.listed_at:
             return {}
-        items, times = np.concatenate(self.counted_items), np.concatenate(self._counted_times)
+        items = np.concatenate([*self.counted_items, self._coming_items])
+        times = np.concatenate([*self.counted_times, self._coming_times])
         return arrivals.among(self.items.listed_at, self._replica.registry, items, times, self._history)
 
-    def expire(self) -> None:
-        """Let go of the visitors, guests and items that have been idle for the retention period."""
-        registry, retention = self._replica.registry, self._replica.retention
-        idle_since, tick = self.clock.age - retention, retention * TICK
-        self.users.expire(idle_since)
+    def expire_users(self) -> None:
+        """Let go of the visitors and guests that have been idle for the retention period."""
+        self.users.expire(self.clock.age - self._replica.retention)
         for user in self.users.expired:
             self.guests.unlink(user)
+
+    def expire_items(self) -> None:
+        """The same for items. Those that shards are using or have just used are not idle."""
+        registry, retention = self._replica.registry, self._replica.retention
+        idle_since, tick = self.clock.age - retention, retention * TICK
         is_new_tick = self.clock.age // tick != registry.clock.age // tick  # the search takes in every item
         if idle_since > 0 and (is_new_tick or registry.last_idle_count >= MAX_EXPIRIES):
-            self.items.expire(registry.idle_since(idle_since), MAX_EXPIRIES)
+            used = [np.frombuffer(entry.items, ITEM_CHANGE)["item"] for entry in self._replica.gathering.waiting]
+            idle = np.setdiff1d(registry.idle_since(idle_since), np.concatenate([self._coming_items, *used]))
+            self.items.expire(idle, MAX_EXPIRIES)
 
     def _breaks_a_run(self, event: BaseEvent, may_tie: bool) -> bool:
         """Whether the interactions before it must be applied first. Most item events and logins need no break.
@@ -192,7 +210,7 @@ class PendingCommit:
         is_counted = in_effect(records)
         self.counted_users += events.users if is_counted.all() else compress(events.users, is_counted)
         self.counted_items.append(records["item"][is_counted])
-        self._counted_times.append(times := records["ts"][is_counted])
+        self.counted_times.append(times := records["ts"][is_counted])
         self.latest = times.max(initial=self.latest)
 
     def _contributed(self, events: Interactions, records: Array, senders: dict[int, str]) -> Contributed:

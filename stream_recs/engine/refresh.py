@@ -13,8 +13,10 @@ from stream_recs.engine.stale_lists import MAX_LISTS, Profiles, StaleLists
 from stream_recs.engine.sync import Basis, Sync
 from stream_recs.engine.threads import ahead
 from stream_recs.models.arrays import Array
-from stream_recs.store import lists
+from stream_recs.store import catalogue, lists
+from stream_recs.store.connection import HUB
 from stream_recs.store.head import Head
+from stream_recs.store.transaction import Transaction
 
 ABANDONED_AFTER = 8.0  # seconds; longer than a live writer under a backlog leaves lists stale
 RENEWALS = 100  # of absent users' lists, in one refresh
@@ -23,72 +25,113 @@ HURRIED_NEIGHBOURS_EVERY = 2.0  # seconds
 NO_ITEMS = np.zeros(0, np.int32)
 
 
-class _Part(NamedTuple):
-    """The lists of one transaction."""
+class _Step(NamedTuple):
+    """The lists that are ranked together, and then written with one transaction in each part that is to have any."""
 
-    users: Profiles
-    items: Array
+    users: dict[int, Profiles]  # by the index of their shard
+    items: Array = NO_ITEMS
+    recounted: Array = (
+        NO_ITEMS  # the items whose numbers of users no commit has written, since several shards count them
+    )
+    ends_users: bool = False
+
+
+class _Ranked(NamedTuple):
+    users: dict[int, list[bytes]]
+    items: list[NeighbourLists | PurchaseLists]
 
 
 class Refresher:
     def __init__(self, sync: Sync) -> None:
         self._sync = sync
-        self.stale = StaleLists(sync)
+        self._stale: dict[int, StaleLists] = {}
         self._neighbours_due = 0.0
 
-    def refresh(self, head: Head, hurried: bool) -> None:
+    def stale(self, index: int) -> StaleLists:
+        if index not in self._stale:
+            self._stale[index] = StaleLists(self._sync, index)
+        return self._stale[index]
+
+    def stale_bytes(self) -> int:
+        return sum(sum(map(len, stale.profiles.values())) for stale in self._stale.values())
+
+    def refresh(self, heads: list[Head], hurried: bool) -> None:
         """Write the stale users' lists, the hot lists and the changed items' neighbours, in that order."""
-        stale = self.stale
-        stale.add_abandoned(ABANDONED_AFTER)
-        stale.add_renewals(head.events, 0 if hurried else RENEWALS)
-        groups, basis = stale.groups(), self._sync.basis
+        stale = {index: self.stale(index) for index in range(1, len(heads)) or [HUB]}
+        for index, own in stale.items():
+            own.add_abandoned(ABANDONED_AFTER)
+            own.add_renewals(heads[index].events, 0 if hurried else RENEWALS)
+        groups, basis = {index: own.groups() for index, own in stale.items()}, self._sync.basis
         _, replica = basis
         replica.train()
-        commit = replica.registry.commit
-        with_neighbours = head.similar < commit and not (hurried and time.monotonic() < self._neighbours_due)
-        if not (stale.profiles or stale.notes or with_neighbours or head.trending < commit):
+        commit, since = replica.registry.commit, min(head.similar for head in heads)
+        with_neighbours = since < commit and not (hurried and time.monotonic() < self._neighbours_due)
+        is_stale = any(own.profiles or own.notes for own in stale.values())
+        if not (is_stale or with_neighbours or min(head.trending for head in heads) < commit):
             return
 
-        hot_lists = HotLists(replica)
-        parts = _parts(groups, replica.models.changed_since(head.similar) if with_neighbours else NO_ITEMS)
+        hot_lists, changed = HotLists(replica), [NO_ITEMS, NO_ITEMS]
+        if with_neighbours:
+            changed = [replica.models.changed_since(since), replica.gathering.recounted_since(since)]
+        steps, parts = _steps(groups, *changed), set(range(len(heads)))
         users_done_at = time.monotonic()
-        with ahead(partial(self._rank, basis, head.similar), parts) as ranked:
-            for part, (user_lists, item_lists) in zip(parts, ranked, strict=True):
-                with self._sync.transaction() as transaction:
-                    stale.write(transaction, part.users, user_lists)
-                    hot_lists.write(transaction)
-                    if part.users is groups[-1]:
-                        lists.remove_notes(transaction, stale.notes)
-                    is_overtaken = transaction.head.similar_begun > commit  # another writer has newer neighbours
-                    for lists_of_items in () if is_overtaken else item_lists:
-                        lists_of_items.write(transaction)
-                        transaction.head.similar_begun = commit
-                    if part is parts[-1] and with_neighbours and not is_overtaken:
-                        transaction.head.similar = commit
-                stale.mark_written(part.users, transaction.head.events)
-                if part.users is groups[-1]:
-                    stale.clear()
+        with ahead(partial(self._rank, basis, since), steps) as each_ranked:
+            for step, ranked in zip(steps, each_ranked, strict=True):
+                is_for_all = step.ends_users or not step.users
+                for index in sorted(parts if is_for_all else step.users):
+                    with self._sync.transaction(index) as transaction:
+                        self._write_users(transaction, step, ranked)
+                        hot_lists.write(transaction)
+                        if is_for_all and transaction.head.similar_begun > commit:  # another writer has newer ones
+                            parts.remove(index)
+                        elif is_for_all and with_neighbours:
+                            self._write_items(transaction, step, ranked, commit, is_last=step is steps[-1])
+                    self._mark_written(index, step, transaction.head.events)
+                if step.ends_users:
                     users_done_at = time.monotonic()
-                if item_lists and is_overtaken:
+                if not parts:
                     break
         if with_neighbours:
             now = time.monotonic()
             self._neighbours_due = now + max(HURRIED_NEIGHBOURS_EVERY, 20 * (now - users_done_at))
 
-    def _rank(self, basis: Basis, since: int, part: _Part) -> tuple[list[bytes], list[NeighbourLists | PurchaseLists]]:
+    def _rank(self, basis: Basis, since: int, step: _Step) -> _Ranked:
         (_, replica), item_lists = basis, list[NeighbourLists | PurchaseLists]()
-        if len(part.items):
-            item_lists.append(NeighbourLists(basis, part.items))
+        if len(step.items):
+            item_lists.append(NeighbourLists(basis, step.items))
             if replica.models.best_sellers:
-                item_lists.append(PurchaseLists(replica, part.items, since))
-        return self.stale.rank(basis, part.users), item_lists
+                item_lists.append(PurchaseLists(replica, step.items, since))
+        return _Ranked({index: self.stale(index).rank(basis, group) for index, group in step.users.items()}, item_lists)
+
+    def _write_users(self, transaction: Transaction, step: _Step, ranked: _Ranked) -> None:
+        if (index := transaction.store.index) in step.users:
+            self.stale(index).write(transaction, step.users[index], ranked.users[index])
+            if step.ends_users:
+                lists.remove_notes(transaction, self.stale(index).notes)
+
+    def _mark_written(self, index: int, step: _Step, events: int) -> None:
+        if index in step.users:
+            self.stale(index).mark_written(step.users[index], events)
+            if step.ends_users:
+                self.stale(index).clear()
+
+    def _write_items(self, transaction: Transaction, step: _Step, ranked: _Ranked, commit: int, is_last: bool) -> None:
+        for item_lists in ranked.items:
+            item_lists.write(transaction)
+            transaction.head.similar_begun = commit
+        if len(step.recounted):
+            users = self._sync.replica.registry.status["users"][step.recounted]
+            catalogue.set_users(transaction, step.recounted.tolist(), users.tolist())
+        if is_last:
+            transaction.head.similar = commit
 
 
-def _parts(groups: list[Profiles], items: Array) -> list[_Part]:
-    """The last users share a transaction with the first items, so that a small refresh needs only one."""
-    first_items, *other_items = np.split(items, range(MAX_LISTS, len(items), MAX_LISTS))
+def _steps(groups: dict[int, list[Profiles]], items: Array, recounted: Array) -> list[_Step]:
+    """The last users share a step with the first items, so that a small refresh needs one transaction in each part."""
+    cuts = range(MAX_LISTS, max(len(items), len(recounted)), MAX_LISTS)
+    first, *others = zip(np.split(items, cuts), np.split(recounted, cuts), strict=True)
     return [
-        *(_Part(group, NO_ITEMS) for group in groups[:-1]),
-        _Part(groups[-1], first_items),
-        *(_Part({}, some) for some in other_items),
+        *(_Step({index: group}) for index, own in groups.items() for group in own[:-1]),
+        _Step({index: own[-1] for index, own in groups.items()}, *first, ends_users=True),
+        *(_Step({}, *some) for some in others),
     ]

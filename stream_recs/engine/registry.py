@@ -51,7 +51,7 @@ class IdWindow:
         self.keys.update(new := keys.tolist())
         self._in_order.extend(new)
         while len(self._in_order) > ID_WINDOW:
-            self.keys.remove(self._in_order.popleft())
+            self.keys.discard(self._in_order.popleft())
 
     def as_array(self) -> Array:
         return np.array(self._in_order, np.int64)
@@ -76,8 +76,7 @@ class Registry:
         self.commit, self.token, self.clock = self.commit + 1, entry.token, _clock_of(entry)
         self._add_names(entry.names)
         self._add_metadata(entry.metadata)
-        self.event_ids.add(np.frombuffer(entry.event_ids, np.int64))
-        self.impression_ids.add(np.frombuffer(entry.impression_ids, np.int64))
+        self.add_ids(entry)
 
         items, status = np.frombuffer(entry.items, ITEM_CHANGE), self.status
         active = items["item"][items["is_active"]]
@@ -85,15 +84,17 @@ class Registry:
         status["is_lasting"][items["item"]] |= items["is_lasting"]
         status["active_at"][active], status["can_expire"][active] = entry.age, ~status["is_lasting"][active]
         status["can_expire"][entry.idle] = False
-        if not entry.pearson:
+        if entry.gathers or not entry.pearson:
             self.last_idle_count = len(entry.idle)
         self._remove(entry.removed)
         self._add_deletions(entry.deleted_at)
 
+    def add_ids(self, entry: JournalEntry) -> None:
+        self.event_ids.add(np.frombuffer(entry.event_ids, np.int64))
+        self.impression_ids.add(np.frombuffer(entry.impression_ids, np.int64))
+
     def sizes(self) -> bytes:
-        return np.array(
-            [len(self.names), len(self.numbers), len(self.metadata), len(self.event_ids.keys)], "<i8"
-        ).tobytes()
+        return np.array([len(self.names), len(self.numbers), len(self.metadata)], "<i8").tobytes()
 
     def idle_since(self, age: float) -> Array:
         return np.flatnonzero(self.status["can_expire"] & (self.status["active_at"] < age))

@@ -24,7 +24,9 @@ PER_VISIT, PER_INTERACTION, MAX_ALLOWANCE = 8, 2, 500  # the renewals that each 
 
 
 class Renewals:
-    def __init__(self) -> None:
+    def __init__(self, shards: int) -> None:
+        """For one of this many shards."""
+        self._max_users = MAX_USERS // shards
         self._queues = [OrderedDict[str, float]() for _ in range(LEVELS)]  # each user's due time, earliest first
         self._levels: dict[str, int] = {}
         self._early = OrderedDict[str, float]()  # the number of events at which each is due
@@ -44,7 +46,7 @@ class Renewals:
             if events < YOUNG:
                 self._early[user] = events * GROWTH
         for queue in reversed(self._queues):
-            while queue and len(self._levels) > MAX_USERS:
+            while queue and len(self._levels) > self._max_users:
                 self._take(queue)
 
     def take_due(self, clock: float, events: int, limit: int) -> list[str]:

@@ -4,7 +4,7 @@ Every writer plays the same entries in the same order with the same seed, so all
 """
 
 import zlib
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_recs.engine.clock import HOUR, QUORUM
+from stream_recs.engine.gathering import Gathering
 from stream_recs.engine.interactions import as_records
 from stream_recs.engine.registry import Registry
 from stream_recs.engine.threads import background
@@ -39,9 +40,9 @@ from stream_recs.models.records import (
 from stream_recs.settings import SCALE, Settings
 from stream_recs.store import encoding, journal
 from stream_recs.store.catalogue import Metadata
-from stream_recs.store.connection import Store
-from stream_recs.store.head import Head
-from stream_recs.store.journal import ITEM_CHANGE, JournalEntry
+from stream_recs.store.connection import HUB, Store
+from stream_recs.store.head import Head, current_head
+from stream_recs.store.journal import ITEM_CHANGE, JournalEntry, Position
 from stream_recs.store.snapshots import Snapshot
 
 MAX_TRAINING_QUEUE = 8  # commits
@@ -71,7 +72,8 @@ class Replica:
         self.retention = settings.retention_days * 86_400  # seconds
         self.registry = Registry()
         self.models = Ensemble(settings.factors, settings.negative_ratio, settings.seed)
-        self.foreign_commits = 0  # of events, by other writers
+        self.gathering = Gathering([Position()] * settings.shards if settings.shards > 1 else [])
+        self.foreign_commits = Counter[int]()  # of events, by other writers, in each part
         self.corrected_at = 0  # the last commit that the models have learned which changed a boost or withdrew weight
         self.fingerprints = OrderedDict[int, Fingerprint]()  # of the latest commits that the models have learned
         self._trained_to = 0
@@ -90,18 +92,35 @@ class Replica:
         shaping = self.settings.shaping() | {"kind_weights": weights}
         return {name: value for name, value in shaping.items() if with_scale or name not in SCALE}
 
-    def accept(self, entry: JournalEntry) -> None:
+    def position(self, index: int) -> Position:
+        """How far it has read the journal of this part."""
+        if index == HUB:
+            return Position(self.registry.commit, self.registry.token)
+        return self.gathering.journals[index - 1].position
+
+    def accept(self, entry: JournalEntry, index: int = HUB) -> None:
+        """Take the next entry of a part's journal. A shard's waits until one of the hub's gathers it."""
+        if index != HUB:
+            self.gathering.journals[index - 1].accept(entry)
+            self.registry.add_ids(entry)
+            return
+        if entry.gathers:
+            entry = self.gathering.merged(entry, self.registry)
         self.registry.apply(entry)
         self._untrained.append(_Untrained(self.registry.commit, entry, self.registry.sizes()))
 
-    def follow(self, store: Store, head: Head) -> bool:
-        """Accept other writers' entries up to `head`. False if the journal does not lead there from here."""
-        for entry in journal.entries(store, self.registry.commit, head):
-            if entry.parent != self.registry.token:
+    def follow(self, hub: Store, head: Head) -> bool:
+        """Accept other writers' entries up to the hub's `head`. False if the journals do not lead there from here."""
+        shards = hub.parts[1:] if self.gathering.journals else []
+        return all(self.follow_part(shard, current_head(shard)) for shard in shards) and self.follow_part(hub, head)
+
+    def follow_part(self, part: Store, head: Head) -> bool:
+        for entry in journal.entries(part, self.position(part.index).commit, head):
+            if entry.parent != self.position(part.index).token:
                 return False
-            self.accept(entry)
-            self.foreign_commits += not entry.pearson
-        return self.registry.token == head.token
+            self.accept(entry, part.index)
+            self.foreign_commits[part.index] += not entry.pearson
+        return self.position(part.index).token == head.token
 
     def train(self) -> None:
         """Bring the models level with the registry. Nothing may use them between `train_meanwhile` and this."""
@@ -208,8 +227,10 @@ class Replica:
         self.train()
         return Snapshot(self.registry.arrays() | self.models.arrays(), LABELS)
 
-    def restore(self, snapshot: Snapshot) -> None:
+    def restore(self, snapshot: Snapshot, shards: Sequence[Position] = ()) -> None:
+        """`shards` says how far the snapshot has learned their journals, unless that is not at all."""
         self.registry.restore(snapshot.arrays)
+        self.gathering = Gathering(shards or self.gathering.positions, self.registry.commit, len(self.registry.names))
         self.models.restore(*snapshot)
         self._set_hour(self.registry.clock.settled, self.registry.clock.support)
         self._set_boosts({item: self.registry.metadata[item] for item in self.registry.boosted}, self.registry.commit)

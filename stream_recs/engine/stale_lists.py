@@ -19,14 +19,15 @@ Profiles = dict[str, bytes]
 
 
 class StaleLists:
-    def __init__(self, sync: Sync) -> None:
-        self._sync = sync
+    def __init__(self, sync: Sync, index: int) -> None:
+        """Those of the shard that has this index among the parts."""
+        self._sync, self._index = sync, index
         self.profiles: Profiles = {}  # what each list is to be made from; empty if the user is gone
         self._split: set[str] = set()  # those of them that Redis holds in two parts
         self.notes: list[str] = []  # in Redis, so that another writer takes over if this one dies
         self._basis: Basis | None = None  # that the profiles were read on
         self._foreign_commits = 0  # the replica's count when the first of the profiles was read
-        self._renewals = Renewals()
+        self._renewals = Renewals(sync.store.settings.shards)
         self._is_starting = True  # then any note is taken over at once, since it may be from its own last run
         self._looked_for_notes_at = 0.0
 
@@ -34,7 +35,7 @@ class StaleLists:
         """Profiles `are_current` if the replica has followed no other writer's commit since they were known."""
         self._drop_if_outdated()
         if not self.profiles:
-            self._foreign_commits = self._sync.replica.foreign_commits
+            self._foreign_commits = self._sync.replica.foreign_commits[self._index]
         if not are_current:
             self._foreign_commits = -1
         self.profiles |= changed
@@ -48,17 +49,19 @@ class StaleLists:
         self._drop_if_outdated()
         if not self._is_starting and time.monotonic() < self._looked_for_notes_at + after / 8:
             return
-        while notes := lists.abandoned_notes(self._sync.session, set(self.notes), 0 if self._is_starting else after):
+        while notes := lists.abandoned_notes(
+            self._sync.session.part(self._index), set(self.notes), 0 if self._is_starting else after
+        ):
             users = list({user: None for users in notes.values() for user in users})
-            stored = profiles.read(self._sync.session, users)
+            stored = profiles.read(self._sync.session.part(self._index), users)
             self.add(stored.whole, stored.older, notes, are_current=False)
             self._sync.trained()  # so that it knows every item in these profiles
         self._is_starting, self._looked_for_notes_at = False, time.monotonic()
 
     def add_renewals(self, events: int, limit: int) -> None:
-        """Take on the lists of some users who have been away for a while. The namespace has this many `events`."""
+        """Take on the lists of some users who have been away for a while. The shard has this many `events`."""
         if users := self._renewals.take_due(self._sync.replica.registry.clock.now, events, limit):
-            stored = profiles.read(self._sync.session, users)
+            stored = profiles.read(self._sync.session.part(self._index), users)
             self.add(stored.whole, stored.older, ())
             self._sync.trained()
 
@@ -93,7 +96,7 @@ class StaleLists:
     def write(self, transaction: Transaction, group: Profiles, ranked: list[bytes]) -> None:
         """Write a group's lists, unless another writer has changed the profile and so makes that list itself."""
         made: Iterable[tuple[str, bytes]] = zip(group, ranked, strict=True)
-        if self._sync.replica.foreign_commits != self._foreign_commits:
+        if self._sync.replica.foreign_commits[self._index] != self._foreign_commits:
             stored = profiles.read(transaction.store, list(group))
             made = [
                 (user, packed)

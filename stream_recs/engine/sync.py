@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 from stream_recs.engine.replica import Replica
 from stream_recs.errors import StreamRecsError
-from stream_recs.store import journal, snapshots
-from stream_recs.store.connection import Store
+from stream_recs.store import copies, journal, snapshots
+from stream_recs.store.connection import HUB, Store
 from stream_recs.store.head import Head, current_head
 from stream_recs.store.migrations import upgrading
 from stream_recs.store.session import Session
@@ -30,6 +30,7 @@ class Sync:
         self.store, self.writer = store, Writer(store)
         self.replica = Replica(store.settings)  # another object after each reload
         self._just_caught_up = False
+        self._caught_up_on: Basis | None = None
         self._process = os.getpid()
 
     @property
@@ -42,32 +43,48 @@ class Sync:
         return self.session, self.replica
 
     def trained(self, head: Head | None = None) -> Replica:
-        """The replica, with everything learned up to `head` or to now."""
-        self._catch_up(head or current_head(self.session))
+        """The replica, with everything learned up to the hub's `head` or to now."""
+        self.catch_up(head)
         self.replica.train()
         return self.replica
+
+    def catch_up(self, head: Head | None = None) -> None:
+        """As `trained`, for the registry alone."""
+        head = head or current_head(self.session)
+        if not self._follow(head):
+            if self.replica.registry.commit:
+                self.discard("is ahead of what Redis holds, or too far behind it")
+            self._load(head)
+        self._caught_up_on = self.basis
 
     def begin(self, transaction: Transaction) -> None:
         """Bring the replica's registry level with the transaction's head, and the namespace up to the current format.
 
         If catching up is long work, it gives up the turn to do it, and raises `TryAgain`.
         """
-        is_near = self._just_caught_up or transaction.head.commit <= self.replica.registry.commit + FAR_BEHIND
-        self._just_caught_up = False
-        if not (is_near and self._follow(transaction.head)):
+        follow = self._follow_in_hub if transaction.store.keeps_items else self._follow_in_shard
+        keeps_turn, self._just_caught_up = self._just_caught_up, False
+        if not follow(transaction, keeps_turn):
             transaction.give_up()
-            self._catch_up(transaction.head)
+            self.catch_up()
             self._just_caught_up = True  # next time it keeps the turn, or busy writers could stay ahead for ever
             raise TryAgain
         upgrading.upgrade(transaction)
 
     @contextmanager
-    def transaction(self) -> Iterator[Transaction]:
+    def transaction(self, index: int = HUB) -> Iterator[Transaction]:
         """A transaction for data derived from the replica. It raises `TryAgain` if Redis has lost that history."""
-        with self.writer.turn() as transaction:
+        with self.writer.turn(index) as transaction:
             self.begin(transaction)
             yield transaction
             transaction.finish()
+
+    @contextmanager
+    def shared_transaction(self) -> Iterator[Transaction]:
+        """The same, for what the hub writes and every shard is to have."""
+        with self.transaction() as transaction:
+            yield transaction
+            copies.record(transaction)
 
     def reset_if_forked(self) -> None:
         """A forked child lacks the thread that trains the replica, and so the replica's last updates."""
@@ -88,15 +105,23 @@ class Sync:
 
     def discard(self, reason: str) -> None:
         """Throw the replica away. The next use loads it again from Redis."""
-        self.replica = Replica(self.store.settings)
+        self.replica, self._caught_up_on = Replica(self.store.settings), None
+        self.writer.doubt_hub()
         self.writer.setbacks.reloads += 1
         log.warning("this writer's copy of the models %s: it will be loaded again from Redis", reason)
 
-    def _catch_up(self, head: Head) -> None:
-        if not self._follow(head):
-            if self.replica.registry.commit:
-                self.discard("is ahead of what Redis holds, or too far behind it")
-            self._load(head)
+    def _follow_in_hub(self, transaction: Transaction, keeps_turn: bool) -> bool:
+        is_near = transaction.head.commit <= self.replica.registry.commit + FAR_BEHIND
+        return (is_near or keeps_turn) and self._follow(transaction.head)
+
+    def _follow_in_shard(self, transaction: Transaction, keeps_turn: bool) -> bool:
+        """It needs all of the shard's journal, but of the hub's only what has changed the catalogue."""
+        head, replica = transaction.head, self.replica
+        if self._caught_up_on != self.basis or not replica.follow_part(transaction.store, head):
+            return False
+        if head.catalogued_at <= replica.registry.commit:
+            return True
+        return keeps_turn and replica.follow(self.session, Head(commit=head.hub_commit, token=head.hub_token))
 
     def _follow(self, head: Head) -> bool:
         if self.replica.registry.commit:
@@ -116,7 +141,7 @@ class Sync:
             self.session.adopt_settings()
             replica = Replica(self.store.settings)
             if head.snapshot and (snapshot := snapshots.read(self.session, head)):
-                replica.restore(snapshot)
+                replica.restore(snapshot, journal.positions(head.snapshot_shards))
             if replica.registry.commit == head.snapshot and replica.follow(self.session, head):
                 self.replica = replica
                 self._adopt_scale(head)

@@ -14,6 +14,8 @@ from stream_recs.settings import Settings
 from stream_recs.store import layout, library, refusals, server
 from stream_recs.store.address import Address
 
+HUB = 0  # its index among the parts of a namespace
+
 log = logging.getLogger(__name__)
 
 
@@ -23,7 +25,7 @@ class Store:
     Without a `redis_url` it runs a throwaway Redis, or fakeredis if none is installed.
     """
 
-    index = 0  # among the namespace's `parts`
+    index = HUB  # among the namespace's `parts`
 
     def __init__(self, settings: Settings) -> None:
         self.settings, self.hub = settings, self
@@ -73,7 +75,7 @@ class Store:
 
     @property
     def keeps_items(self) -> bool:
-        return self.index == 0
+        return self.index == HUB
 
     @property
     def keeps_users(self) -> bool:

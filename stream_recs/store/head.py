@@ -1,4 +1,4 @@
-"""The head of a namespace: where its history stands. Every commit changes it."""
+"""The head of a hub or a shard: where its history stands. Every commit changes it."""
 
 from collections.abc import Mapping
 
@@ -38,6 +38,19 @@ class Head(msgspec.Struct, rename=_STORED_NAMES):
     similar_begun: int = 0  # and the latest commit from which any of them have been written
     in_bitmaps: int = 0  # the first item that the bitmaps may lack, since format 1 had none
 
+    # These are used only with several shards.
+    copies: int = 0  # the number of the last of the hub's records that this part has,
+    copies_token: str = ""  # and its random name
+    hub_commit: int = 0  # in a shard, the hub's `commit` and `token` as of that record
+    hub_token: str = ""
+    catalogued_at: int = 0  # the hub's last commit that changed the catalogue or removed an item
+    gathered: int = 0  # the shards' interactions that the hub has gathered
+    training_share: float = 1.0  # of the interactions
+    rate_clock: float = 0.0  # the clock and `gathered` when that was last set
+    rate_gathered: int = 0
+    snapshot_shards: str = ""  # as JSON, the position of each shard's journal in the snapshot
+    next_snapshot: str = ""  # as JSON, one that waits to take that one's place
+
     co_rated: int = 0  # roughly how many pairs are in the stored rows of co-rating sums
     logged_records: int = 0  # what the log of co-ratings holds for them
     logged_pairs: int = 0
@@ -45,6 +58,11 @@ class Head(msgspec.Struct, rename=_STORED_NAMES):
     compactions: int = 0  # how often the log has been compacted into the rows
     compacting: int = 0  # how many of its records are being compacted now,
     compacted_below: int = 0  # and the first item whose row still lacks them
+
+    @property
+    def history(self) -> int:
+        """How many interactions the whole namespace has had, as far as this part knows."""
+        return max(self.events, self.gathered)
 
 
 def read_head(fields: Mapping[bytes, bytes]) -> Head:
@@ -54,9 +72,14 @@ def read_head(fields: Mapping[bytes, bytes]) -> Head:
     return head
 
 
-def changed_fields(before: Head, after: Head) -> set[tuple[str, int | str]]:
+def changed_fields(before: Head, after: Head) -> set[tuple[str, float | str]]:
     return msgspec.to_builtins(after).items() - msgspec.to_builtins(before).items()  # type: ignore[no-any-return]
 
 
 def current_head(store: Store) -> Head:
     return read_head(store.redis.hgetall(store.keys.head))
+
+
+def current_heads(store: Store) -> list[Head]:
+    """That of each part."""
+    return list(map(current_head, store.parts))

@@ -1,6 +1,8 @@
 """The journal: for each commit since the snapshot, all that the item models need to know of it, and no user's id."""
 
 from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,6 +17,7 @@ from stream_recs.store.transaction import Transaction
 
 READ_BYTES = 1 << 20  # about this much is asked for at once
 COMPRESS_FROM = 2048  # bytes of sequences
+OVERLAP = 32  # entries kept from before a snapshot, so that a writer a little behind need not load it
 
 # An item that the commit concerns, with its new number of users.
 # It `is_active` if it had an interaction, and `is_lasting` if that was a rating, purchase or dislike.
@@ -50,7 +53,18 @@ class JournalEntry(msgspec.Struct, omit_defaults=True, gc=False, rename=_STORED_
     removed: list[int] = []  # those of them that lose everything: deleted, or idle and not in the catalogue
     deleted_at: dict[str, float] = {}
     pearson: tuple[bytes, bytes] | None = None  # items, and their rows of PEARSON_NEIGHBOUR
+    # With several shards, `items` holds the changes in the numbers of users, and these are used too.
+    gathers: list[int] = []  # in a hub's entry, the commit up to which each shard's journal is now to be played
+    hub_commit: int = 0  # in a shard's entry, the hub's last commit that the shard had copied
+    times: bytes = b""  # in a shard's entry, those of its interactions, by which the hub moves the clock
     is_compressed: bool = False  # its sequences, and only while it is in Redis
+
+
+class Position(NamedTuple):
+    """How far a journal has been read."""
+
+    commit: int = 0
+    token: str = ""
 
 
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(JournalEntry).decode
@@ -63,6 +77,7 @@ def damaged(store: Store) -> Incompatible:
 
 
 def append(transaction: Transaction, entry: JournalEntry) -> None:
+    entry.hub_commit = transaction.head.hub_commit
     head, key, packed = transaction.head, transaction.keys.journal, _encode(_compressed(entry))
     head.commit, head.token, head.journal_bytes = head.commit + 1, entry.token, head.journal_bytes + len(packed)
     transaction.require(("XRANGE", key, f"{head.commit}-0", "+", "COUNT", 1), [], otherwise=damaged(transaction.store))
@@ -77,6 +92,35 @@ def entries(store: Store, after: int, head: Head) -> Iterator[JournalEntry]:
     ):
         yield from (_expanded(_decode(fields[b"entry"])) for _, fields in page)
         after = int(page[-1][0].partition(b"-")[0])
+
+
+def rough_size(entry: JournalEntry) -> int:
+    """In bytes."""
+    arrays = [
+        entry.items,
+        entry.times,
+        entry.event_ids,
+        entry.impression_ids,
+        entry.shown or b"",
+        *(entry.pearson or ()),
+    ]
+    return 200 + sum(map(len, chain(arrays, *entry.training, *entry.repeat_samples)))
+
+
+def has(store: Store, position: Position) -> bool:
+    """Whether this position is in the journal's history."""
+    found = store.redis.xrange(store.keys.journal, f"{position.commit}-0", f"{position.commit}-0")
+    return position.token == (_decode(found[0][1][b"entry"]).token if found else "")
+
+
+def trim(transaction: Transaction, snapshot: int) -> None:
+    """Drop the entries that the snapshot taken at this commit makes needless."""
+    transaction.write("XTRIM", transaction.keys.journal, "MINID", f"{max(snapshot - OVERLAP, 0)}-0")
+
+
+def positions(stored: str) -> list[Position]:
+    """From the `snapshot_shards` of a head."""
+    return msgspec.json.decode(stored or "[]", type=list[Position])
 
 
 def _compressed(entry: JournalEntry) -> JournalEntry:

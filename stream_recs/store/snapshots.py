@@ -14,6 +14,7 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from stream_recs.models.arrays import Array, grown
+from stream_recs.store import journal
 from stream_recs.store.connection import Store
 from stream_recs.store.head import Head
 from stream_recs.store.layout import FORMAT
@@ -22,7 +23,6 @@ from stream_recs.store.transaction import Transaction
 
 CHUNK = 1 << 20
 LEASE = 60  # seconds for which one writer has the sole right to upload
-OVERLAP = 32  # journal entries kept from before a snapshot, so that a writer a little behind need not load it
 
 
 class Snapshot(NamedTuple):
@@ -84,16 +84,35 @@ class Upload:
 
     def install(self, transaction: Transaction, commit: int, journal_bytes: int) -> None:
         """Make it the namespace's snapshot. It was taken at `commit`, when the journal had `journal_bytes`."""
-        keys, head = transaction.keys, transaction.head
-        if (commit, FORMAT) > (head.snapshot, head.snapshot_format):
-            # The upload has a time to live, so a Redis that is short of memory may evict it at any moment.
-            transaction.require(("LLEN", self.key), self.chunks, otherwise=UploadLost())
-            head.snapshot, head.snapshot_format, head.snapshot_bytes = commit, FORMAT, self.size
-            head.journal_bytes = max(head.journal_bytes - journal_bytes, 0)
-            transaction.write("UNLINK", keys.snapshot)
-            transaction.write("RENAME", self.key, keys.snapshot)
-            transaction.write("PERSIST", keys.snapshot)
-            transaction.write("XTRIM", keys.journal, "MINID", f"{max(commit - OVERLAP, 0)}-0")
+        if (commit, FORMAT) > (transaction.head.snapshot, transaction.head.snapshot_format):
+            self._require_whole(transaction)
+            replace(transaction, self.key, commit, self.size, journal_bytes)
         else:
             transaction.write("UNLINK", self.key)
+        transaction.write("UNLINK", transaction.keys.snapshot_lease)
+
+    def set_aside(self, transaction: Transaction) -> None:
+        """Keep it as the next snapshot."""
+        keys = transaction.keys
+        self._require_whole(transaction)
+        _move(transaction, self.key, keys.next_snapshot)
         transaction.write("UNLINK", keys.snapshot_lease)
+
+    def _require_whole(self, transaction: Transaction) -> None:
+        """The upload has a time to live, so a Redis that is short of memory may evict it at any moment."""
+        transaction.require(("LLEN", self.key), self.chunks, otherwise=UploadLost())
+
+
+def replace(transaction: Transaction, key: str, commit: int, size: int, journal_bytes: int) -> None:
+    """Put the snapshot under this key in the place of the namespace's."""
+    head = transaction.head
+    head.snapshot, head.snapshot_format, head.snapshot_bytes = commit, FORMAT, size
+    head.journal_bytes = max(head.journal_bytes - journal_bytes, 0)
+    _move(transaction, key, transaction.keys.snapshot)
+    journal.trim(transaction, commit)
+
+
+def _move(transaction: Transaction, key: str, to: str) -> None:
+    transaction.write("UNLINK", to)
+    transaction.write("RENAME", key, to)
+    transaction.write("PERSIST", to)

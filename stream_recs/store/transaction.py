@@ -1,6 +1,6 @@
 """A transaction: a writer takes its turn, reads, and queues its writes, which then land whole or not at all.
 
-Taking turns only saves wasted work. What makes a transaction safe is the namespace's head, which every commit changes:
+Taking turns only saves wasted work. What makes a transaction safe is its part's head, which every commit changes:
 the writes are sent only if the head is still the one that it began with, and WATCH keeps that true until they run.
 
 Redis has no rollback. If one command of a transaction fails, it still runs the others. So each way in which one could
@@ -67,7 +67,8 @@ class Transaction:
         self.store, self.keys, self.token = session, session.keys, token
         self._head_before = _as_head(head_fields)
         self.head = _as_head(head_fields)
-        self._writes: list[Command] = []
+        self.writes: list[Command] = []
+        self.deleted_items: list[int] = []  # by a hub, whose shards must drop their ratings
         self._requirements: list[tuple[Command, object, Exception]] = []
         self.is_over = False
 
@@ -82,7 +83,7 @@ class Transaction:
         return cls(session, token, head_fields) if claimed else None
 
     def write(self, *command: Any) -> None:
-        self._writes.append(command)
+        self.writes.append(command)
 
     def write_all(self, command: str, key: str, arguments: Iterable[Any]) -> None:
         """A command that takes any number of arguments, unless there are none."""
@@ -116,7 +117,7 @@ class Transaction:
         self.write_pairs("HSET", self.keys.head, changed_fields(self._head_before, self.head))
         with self.store.connection() as connection:
             self._begin_transaction(connection)
-            *_, results = _unless_refused(_exchange(connection, [*self._writes, *self._passing_on(), ("EXEC",)]))
+            *_, results = _unless_refused(_exchange(connection, [*self.writes, *self._passing_on(), ("EXEC",)]))
         if results is None:
             raise Overtaken
         self.is_over = True
@@ -132,7 +133,7 @@ class Transaction:
 
     def _begin_transaction(self, connection: Any) -> None:
         """Open a transaction in which no command can fail, or raise."""
-        types = {self.keys.head: "hash"} | {command[1]: KEY_TYPES[command[0]] for command in self._writes}
+        types = {self.keys.head: "hash"} | {command[1]: KEY_TYPES[command[0]] for command in self.writes}
         watched = {*(types.keys() & vars(self.keys).values()), *islice(types, MAX_WATCHED)}
         checks: list[Command] = [
             ("HGETALL", self.keys.head),

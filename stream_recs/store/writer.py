@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import redis
 
 from stream_recs.errors import Unavailable
-from stream_recs.store.connection import Store
+from stream_recs.store import copies
+from stream_recs.store.connection import HUB, Store
 from stream_recs.store.refusals import Disconnected, Moving
 from stream_recs.store.session import Session
 from stream_recs.store.transaction import Overtaken, Transaction, TryAgain, open_queue
@@ -38,7 +39,8 @@ class Writer:
         self.store, self.setbacks = store, Setbacks()
         self._session: Session | None = None
         self._is_checked = False  # whether the session's server has been found fit to write to
-        self._has_queued = False
+        self._has_restored_hub = False  # whether the session has made sure that no shard is ahead of its hub
+        self._queued = set[int]()  # the parts whose queues it has opened
         self._lease = SHORTEST_LEASE
         store.resources.callback(self.close)
 
@@ -47,16 +49,19 @@ class Writer:
         assert self._session, "only `persist` opens a session"
         return self._session
 
-    def commit[Result](self, prepare: Callable[[Transaction], Result], wait_for_replicas: bool = True) -> Result:
-        """Write exactly once what `prepare` queues. It may be called several times: return the result that landed."""
+    def commit[Result](
+        self, prepare: Callable[[Transaction], Result], wait_for_replicas: bool = True, index: int = HUB
+    ) -> Result:
+        """Write once to a part what `prepare` queues. It may be called several times: return the result that landed."""
         in_doubt: dict[str, Result] = {}  # by token, the runs that Redis may have applied
 
         def attempt() -> Result:
-            with self.turn() as transaction:
+            with self.turn(index) as transaction:
                 landed = next(filter(transaction.has_receipt, in_doubt), None)  # then only the reply was lost
                 if landed is None:
                     in_doubt[transaction.token] = prepare(transaction)
                     transaction.leave_receipt()
+                    copies.record(transaction)
                     try:
                         transaction.finish()
                     except TryAgain:
@@ -100,10 +105,61 @@ class Writer:
             "other writers to the namespace keep the turn, or keep overtaking it"
         )
 
+    def copy_to_shards(self) -> None:
+        """Give each shard now all that the hub has written, which it would otherwise get with its next transaction."""
+
+        def copy() -> None:
+            for shard in self.session.parts[1:]:
+                if copies.latest(shard) < copies.latest(self.session):
+                    with self.turn(shard.index) as transaction:
+                        transaction.finish()
+
+        self.persist(copy)
+
     @contextmanager
-    def turn(self) -> Iterator[Transaction]:
-        """Wait for the turn to write, and begin a transaction. One that is not finished is given up."""
-        transaction, taken_at = self._take_turn(), time.monotonic()
+    def turn(self, index: int = HUB) -> Iterator[Transaction]:
+        """Wait for the turn to write to a part, and begin a transaction. One that is not finished is given up.
+
+        A shard first copies what the hub has written so far.
+        """
+        self._restore_hub()
+        until = None
+        while True:
+            with self._turn(index) as transaction:
+                if index != HUB and until is None:
+                    until = copies.latest_for(transaction)
+                if not (until and transaction.head.copies < until and copies.apply(transaction, until)):
+                    yield transaction
+                    return
+                transaction.finish()
+
+    def doubt_hub(self) -> None:
+        """Have the next turn make sure again that the hub has lost nothing."""
+        self._has_restored_hub = False
+
+    def _restore_hub(self) -> None:
+        """Give the hub back any records that it has lost and a shard has, before this session writes anything.
+
+        Changing each shard's head stops a writer that is still about to copy a lost record there.
+        """
+        if self._has_restored_hub:
+            return
+        for shard in self.session.parts[1:]:
+            with self._turn(shard.index) as transaction:
+                transaction.leave_receipt()
+                transaction.finish()
+            until = transaction.head.copies
+            while copies.latest(self.session) < until:
+                log.warning("Redis at %s has lost writes to the hub: copying them from a shard", self.store.address)
+                with self._turn(HUB) as transaction:
+                    if transaction.head.copies < until:
+                        copies.restore(transaction, shard, until)
+                        transaction.finish()
+        self._has_restored_hub = True
+
+    @contextmanager
+    def _turn(self, index: int) -> Iterator[Transaction]:
+        transaction, taken_at = self._take_turn(index), time.monotonic()
         try:
             yield transaction
         except Overtaken:
@@ -127,7 +183,7 @@ class Writer:
         """The next use opens a new session."""
         if self._session:
             self._session.close()
-        self._session, self._is_checked = None, False
+        self._session, self._is_checked, self._has_restored_hub = None, False, False
 
     def _reset(self) -> None:
         """Close a session that has failed, and the store's other connections, which may lead to the same server."""
@@ -141,13 +197,14 @@ class Writer:
             self._reset()
         self._session = self._session or Session(self.store)
 
-    def _take_turn(self) -> Transaction:
+    def _take_turn(self, index: int) -> Transaction:
         self.check_server()
-        if not self._has_queued:
-            open_queue(self.session)
-            self._has_queued = True
+        session = self.session.part(index)
+        if index not in self._queued:
+            open_queue(session)
+            self._queued.add(index)
         for wait in WAITS:
-            if transaction := Transaction.take(self.session, wait, self._lease):
+            if transaction := Transaction.take(session, wait, self._lease):
                 return transaction
         log.warning("waited %d seconds for the turn to write to Redis at %s", sum(WAITS), self.store.address)
         raise TryAgain

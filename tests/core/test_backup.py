@@ -50,7 +50,7 @@ def source(redis_url, namespace, monkeypatch):
     shop = Shop()
     with Recommender(redis_url, namespace=namespace) as recs:
         with monkeypatch.context() as patch:
-            patch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_COMMITS", 0)
+            patch.setattr("stream_recs.engine.saving.SNAPSHOT_AFTER_COMMITS", 0)
             recs.learn([*shop.catalogue(), *shop.events(1500, end=START)])
         recs.learn([click("guest", "a"), merge("guest", "account", 1), click("gone", "a"), forget("gone", 5), {}])
         commit(recs, 0)

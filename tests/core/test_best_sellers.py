@@ -124,7 +124,7 @@ def test_a_deleted_item_leaves_and_comes_back_with_no_buyers(recs):
 
 @pytest.mark.parametrize("snapshot_after", [2, 1000], ids=["from a snapshot", "from the journal"])
 def test_writers_that_take_turns_and_restart_agree(recs, monkeypatch, snapshot_after):
-    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_COMMITS", snapshot_after)
+    monkeypatch.setattr("stream_recs.engine.saving.SNAPSHOT_AFTER_COMMITS", snapshot_after)
     events, steady = trade(random.Random(1), 1000, 50), Engine(recs.store)
     for k in range(10):
         (steady if k % 2 else Engine(recs.store)).learn_events(events[100 * k : 100 * k + 100])

@@ -65,7 +65,7 @@ def test_support_is_the_number_of_orders_however_they_are_batched(recs, batch):
 
 @pytest.mark.parametrize("snapshot_after", [2, 1000], ids=["from a snapshot", "from the journal"])
 def test_writers_that_take_turns_and_restart_agree(recs, monkeypatch, snapshot_after):
-    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_COMMITS", snapshot_after)
+    monkeypatch.setattr("stream_recs.engine.saving.SNAPSHOT_AFTER_COMMITS", snapshot_after)
     events, steady = shopping(random.Random(0)), Engine(recs.store)
     for k, first in enumerate(range(0, len(events), 90)):
         (steady if k % 2 else Engine(recs.store)).learn_events(events[first : first + 90])

@@ -36,7 +36,7 @@ def fail_once(monkeypatch, owner, name, error):
 @pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])
 @pytest.mark.parametrize("step", [(Ensemble, "add_items"), (Registry, "_add_names")], ids=["training", "registry"])
 def test_a_copy_that_failed_is_loaded_again_and_never_spreads(redis_url, namespace, monkeypatch, step, error, size):
-    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_BYTES", -(10**9))
+    monkeypatch.setattr("stream_recs.engine.saving.SNAPSHOT_AFTER_BYTES", -(10**9))
     parts = EVENTS[:800], EVENTS[800 : 800 + size], EVENTS[800 + size :]
     with Recommender(redis_url, namespace=f"{namespace}-undisturbed") as undisturbed:
         for part in parts:
@@ -81,7 +81,7 @@ def test_two_writers_notice_when_their_copies_differ(redis_url, namespace, monke
 
 
 def test_a_snapshot_that_is_gone_is_named(redis_url, namespace, monkeypatch):
-    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_BYTES", -(10**9))
+    monkeypatch.setattr("stream_recs.engine.saving.SNAPSHOT_AFTER_BYTES", -(10**9))
     with Recommender(redis_url, namespace=namespace) as recs:
         recs.learn(EVENTS[:100])
         recs.store.redis.rpop(recs.store.keys.snapshot)

@@ -67,7 +67,7 @@ def test_a_deletion_that_is_older_than_the_items_entry_is_ignored(recs):
 
 
 def test_a_deletion_is_remembered_through_a_snapshot(recs, monkeypatch):
-    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_BYTES", -(10**9))
+    monkeypatch.setattr("stream_recs.engine.saving.SNAPSHOT_AFTER_BYTES", -(10**9))
     recs.learn([*chart("AB"), delete("A", 10), delete("never seen", 10)])
     recs.engine = Engine(recs.store)
     assert recs.learn([click("u", "A", 5), click("u", "never seen", 5), click("u", "B", 5)]).ignored == [0, 1]

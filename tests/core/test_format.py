@@ -72,7 +72,7 @@ def save():
     users, deleted = ["collector", *users], items[-1]
     collected = visit("collector", [product.item for product in shop.products[:300]], -1000)
     with Recommender(namespace="n") as recs:
-        with patch("stream_recs.engine.maintenance.SNAPSHOT_AFTER_COMMITS", 0):
+        with patch("stream_recs.engine.saving.SNAPSHOT_AFTER_COMMITS", 0):
             recs.learn([*(each | {"ts": 0} for each in shop.catalogue()), *events[:1000], *collected])
         recs.learn([*events[1000:], click("guest", items[1]), merge("guest", "account"), forget(users[-1]), {}])
         impression, ignored = show("buyer", ["sku-001"], id="seen"), show("reader", ids(recs.trending()), 0, "top")

@@ -54,7 +54,7 @@ def test_merging_keeps_the_later_rating_and_one_vote(recs, learn):
 
 @pytest.mark.parametrize("name", ["erika-mustermann", 'Zoë "quoted" \\ Müllner'])
 def test_no_trace_of_a_forgotten_id_is_left(recs, learn, name, monkeypatch):
-    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_COMMITS", 2)
+    monkeypatch.setattr("stream_recs.engine.saving.SNAPSHOT_AFTER_COMMITS", 2)
     guest, stays = f"guest of {name}", "someone-else"
 
     def mentions(text):

@@ -25,7 +25,7 @@ def url_with(server, rights):
 
 @pytest.mark.parametrize("rights", [LEAST, "on >PASSWORD ~recs ~recs:* +@all -@dangerous"], ids=["least", "usual"])
 def test_the_documented_rights_are_enough(server, monkeypatch, caplog, rights):
-    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_BYTES", -(10**9))
+    monkeypatch.setattr("stream_recs.engine.saving.SNAPSHOT_AFTER_BYTES", -(10**9))
     shop, url = Shop(), url_with(server, rights)
     events = list(shop.events(2000, end=START))
     user, item = next((event["user"], event["item"]) for event in events if "rating" in event)

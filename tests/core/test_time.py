@@ -125,7 +125,7 @@ def test_redis_levels_off_as_visitors_and_items_come_and_go(open_recs, days_at_a
 
 
 def test_the_models_level_off_and_new_items_inherit_nothing_from_retired_ones(open_recs, monkeypatch):
-    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_COMMITS", 7)
+    monkeypatch.setattr("stream_recs.engine.saving.SNAPSHOT_AFTER_COMMITS", 7)
     recs, dice, sizes = open_recs(retention_days=3), random.Random(0), []
     recs.learn([click("buyer", "staple", 0, "purchase"), click("buyer", "0.0")])
     for day in range(40):

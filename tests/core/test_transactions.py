@@ -79,8 +79,8 @@ def evict_uploads(server):
 
 
 def test_a_snapshot_that_is_evicted_on_its_way_in_replaces_nothing(server, monkeypatch):
-    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_BYTES", -(10**9))
-    monkeypatch.setattr("stream_recs.store.snapshots.OVERLAP", 0)
+    monkeypatch.setattr("stream_recs.engine.saving.SNAPSHOT_AFTER_BYTES", -(10**9))
+    monkeypatch.setattr("stream_recs.store.journal.OVERLAP", 0)
     with Proxy(server.port) as proxy, Recommender(proxy.url) as recs:
         recs.learn(two_camps())
         proxy.before_exec(":snapshot", lambda: evict_uploads(server))
@@ -94,7 +94,7 @@ def test_a_snapshot_that_is_evicted_on_its_way_in_replaces_nothing(server, monke
 def test_a_snapshot_that_never_fits_is_logged_and_holds_up_nothing(server, monkeypatch, caplog):
     with Recommender(server.url) as recs:
         recs.learn(two_camps())
-        monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_BYTES", -(10**9))
+        monkeypatch.setattr("stream_recs.engine.saving.SNAPSHOT_AFTER_BYTES", -(10**9))
         send = snapshots.Upload.send
         monkeypatch.setattr(snapshots.Upload, "send", lambda *both: (send(*both), evict_uploads(server)))
         for item in "AB":

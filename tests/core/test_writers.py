@@ -31,9 +31,9 @@ def restart(recs):
 
 @pytest.mark.parametrize("snapshot_after", [3, 1000], ids=["from a snapshot", "from the journal"])
 def test_a_restart_changes_no_list(open_recs, monkeypatch, snapshot_after):
-    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_COMMITS", snapshot_after)
-    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_BYTES", snapshot_after * 20_000)
-    monkeypatch.setattr("stream_recs.store.snapshots.OVERLAP", 0)
+    monkeypatch.setattr("stream_recs.engine.saving.SNAPSHOT_AFTER_COMMITS", snapshot_after)
+    monkeypatch.setattr("stream_recs.engine.saving.SNAPSHOT_AFTER_BYTES", snapshot_after * 20_000)
+    monkeypatch.setattr("stream_recs.store.journal.OVERLAP", 0)
     shop, steady, restarted = Shop(), open_recs(retention_days=9), open_recs(retention_days=9)
     events = [event | {"id": k} for k, event in enumerate(shop.events(6000, end=START))]
     for k in range(12):
@@ -61,7 +61,7 @@ def test_a_restart_changes_no_list(open_recs, monkeypatch, snapshot_after):
 
 
 def test_a_forget_straight_after_a_restart_invents_no_neighbours(recs, monkeypatch):
-    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_COMMITS", 0)
+    monkeypatch.setattr("stream_recs.engine.saving.SNAPSHOT_AFTER_COMMITS", 0)
     recs.learn([*visit("stays", "CD"), click("g", "A"), click("u", "B"), merge("g", "u", 5)])
     restart(recs)
     recs.learn([forget("u", 10)])
@@ -70,8 +70,8 @@ def test_a_forget_straight_after_a_restart_invents_no_neighbours(recs, monkeypat
 
 
 def test_a_writer_that_fell_behind_the_journal_catches_up(recs, monkeypatch):
-    monkeypatch.setattr("stream_recs.engine.maintenance.SNAPSHOT_AFTER_COMMITS", 2)
-    monkeypatch.setattr("stream_recs.store.snapshots.OVERLAP", 0)
+    monkeypatch.setattr("stream_recs.engine.saving.SNAPSHOT_AFTER_COMMITS", 2)
+    monkeypatch.setattr("stream_recs.store.journal.OVERLAP", 0)
     sleeper = Engine(recs.store)
     list(sleeper.learn([batch_of(sleeper, [click("first", "A")])]))
     for k in range(10):

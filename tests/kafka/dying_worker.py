@@ -6,7 +6,7 @@ import signal
 import sys
 
 from stream_recs.cli import main
-from stream_recs.engine import engine, maintenance
+from stream_recs.engine import engine, saving
 
 CALLS_SPARED = 2
 
@@ -37,6 +37,6 @@ def sabotage(how, when, step):
 if __name__ == "__main__":
     how, when, step, *command = sys.argv[1:]
     if step.startswith("store.snapshots:Upload"):
-        maintenance.SNAPSHOT_AFTER_COMMITS = 5
+        saving.SNAPSHOT_AFTER_COMMITS = 5
     sabotage(signal.Signals[how], when, step)
     main(command)

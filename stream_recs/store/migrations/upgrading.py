@@ -19,8 +19,10 @@ from stream_recs.store.transaction import Transaction
 
 
 def save_settings(transaction: Transaction, settings: Mapping[str, Any]) -> None:
-    """Save the settings that shape stored state. Lookups need two of them as fields of their own."""
+    """Save the settings that shape stored state. Lookups need some of them as fields of their own."""
     fields = {"model": settings["model"], "similarity": settings["similarity"], "settings": json.dumps(settings)}
+    if "shards" in settings:
+        fields["shards"] = settings["shards"]
     transaction.write_pairs("HSET", transaction.keys.now, fields.items())
     transaction.head.lacks_scale = int("rating_max" not in settings)
     if not transaction.head.commit:
