@@ -16,7 +16,7 @@ from stream_recs.store.connection import Store
 from stream_recs.store.head import Head
 from stream_recs.store.layout import Keys
 from stream_recs.store.refusals import Disconnected
-from stream_recs.store.transaction import Transaction
+from stream_recs.store.transaction import Command, Transaction
 
 RECORDS_PER_READ, BYTES_PER_TRANSACTION = 16, 1 << 20
 
@@ -32,7 +32,7 @@ UNRECORDED_FIELDS = ("receipt", "rejected", "fingerprint", "trending", "similar"
 class Record(msgspec.Struct, gc=False):
     parent: str  # the token of the record before
     head: Head  # the hub's, after the transaction
-    commands: list[list[str | bytes | int | float]]
+    commands: list[Command]
     deleted_items: list[int]
 
 
@@ -48,7 +48,7 @@ def record(transaction: Transaction) -> None:
         return
     keys, head = transaction.keys, transaction.head
     unrecorded = keys.offsets, keys.dead_letters, keys.receipts
-    if commands := [list(command) for command in transaction.writes if command[1] not in unrecorded]:
+    if commands := [command for command in transaction.writes if command[1] not in unrecorded]:
         parent, head.copies, head.copies_token = head.copies_token, head.copies + 1, transaction.token
         packed = _encode(Record(parent, head, commands, transaction.deleted_items))
         head.journal_bytes += len(packed)
@@ -76,7 +76,7 @@ def apply(transaction: Transaction, until: int) -> bool:
     deleted, has_written = list[int](), False
     for each in _take(transaction, shard.hub, until):
         for command, key, *arguments in each.commands:
-            if own_key := _key_in_shard(str(key), shard.hub.keys, shard.keys):
+            if own_key := _key_in_shard(key, shard.hub.keys, shard.keys):
                 transaction.write(command, own_key, *arguments)
                 has_written = True
         _set_fields(head, each.head, SHARED_FIELDS)

@@ -171,10 +171,10 @@ def test_a_hidden_item_is_gone_from_every_shard_once_it_is_committed(open_recs):
 def die_at_commit(monkeypatch, count):
     commit_to_part, left = Committer._commit, iter(range(count, -1, -1))
 
-    def dying(*arguments):
+    def dying(*arguments, **keywords):
         if not next(left, 1):
             raise KeyboardInterrupt
-        return commit_to_part(*arguments)
+        return commit_to_part(*arguments, **keywords)
 
     monkeypatch.setattr(Committer, "_commit", dying)
 
@@ -222,7 +222,7 @@ def test_a_load_that_dies_between_two_shards_resumes(open_recs, monkeypatch, tmp
 @pytest.mark.parametrize("index", [0, 2], ids=["the hub", "a shard"])
 @pytest.mark.parametrize("is_restarted", [False, True])
 def test_a_part_that_loses_its_last_commits(open_recs, monkeypatch, index, is_restarted):
-    monkeypatch.setattr("stream_recs.engine.saving.SNAPSHOT_AFTER_COMMITS", 0)
+    monkeypatch.setattr("stream_recs.engine.saving.SNAPSHOT_AFTER_BYTES", -(10**9))
     events, recs = stream(900), open_recs(shards=4)
     events[450:450] = [{"kind": "item", "item": "i1", "title": "One", "attributes": {"price": 3}, "ts": START}]
     commit(recs, events, 0, 200)
