@@ -94,6 +94,7 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch, com
 
     # Compute, with no I/O.
     pending = PendingCommit(replica, stored, stored_attributes, PendingActivity(stored_activity, batch), head)
+    pending.overtaken = batch.overtaken
     pending.apply(interactions, impressions, instructions)
     if coming:
         pending.expect(coming)
@@ -104,7 +105,7 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch, com
     if store.keeps_items:
         pending.learn_strays_as_of_the_clock()  # a shard's are moved when they are gathered
         pending.expire_items()
-    if head.training_share < 1 and not batch.undated:  # the rate of undated events is only that of their loading
+    if head.training_share < 1 and batch.undated.isdisjoint(interactions.times):  # undated events have no rate
         pending.training = [sampling.sampled(*run, head.training_share, head.events) for run in pending.training]
     before, after = pending.users.before_and_after()
     user_changes = pending.users.changes(before, after, pending.guests.links, pending.clock.age, retention * TICK)
@@ -125,7 +126,7 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch, com
     # Write: the offsets, the users' state, the items' state.
     offsets.advance(transaction, batch.spans)
     busiest.count(transaction, pending.counted_users, np.concatenate(pending.counted_items))
-    head.events += len(pending.counted_users)
+    head.events += len(pending.counted_users) + pending.counted_only
     _write_dead_letters(transaction, rejects, pending.users.forgotten, letters)
 
     users.write(transaction, user_changes)

@@ -5,7 +5,7 @@ Interactions and impressions are applied in runs, as arrays. Every other kind ha
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -59,6 +59,9 @@ class PendingCommit:
         self.repeat_samples: list[tuple[Array, Array]] = []
         self.ignored: list[int] = []  # the places of events that came too late to count
         self.rejects: list[Reject] = []  # events that would take what is stored past a limit
+
+        self.overtaken: Set[int] = frozenset()  # as a batch has them
+        self.counted_only = 0  # those of them that count as interactions
 
         # The interactions that count: all but withdrawals and refunds.
         self.counted_users: list[str] = []
@@ -182,11 +185,25 @@ class PendingCommit:
         return events, senders
 
     def _without_deleted(self, events: Interactions, senders: dict[int, str]) -> Interactions:
-        """The models ignore an event that is older than its item's deletion, but the sale was still made."""
+        """The models ignore an event that is older than its item's deletion, but the sale was still made.
+
+        One that arrived before the deletion, and was overtaken by it on the way to its shard, still counts.
+        """
         of_items = zip(events.places, events.items, events.times, strict=True)
-        if too_late := [place for place, item, ts in of_items if ts < self.items.deletion_time(item)]:
-            self.activity.act(events.without({*events.places} - {*too_late}), senders, np.full(len(too_late), -1))
-        return self._ignoring(events, too_late)
+        deleted_at, overtaken = self.items.deletion_time, self.overtaken
+        gone = {
+            place
+            for place, item, ts in of_items
+            if ts < deleted_at(item) or (place in overtaken and ts == deleted_at(item))
+        }
+        if gone:
+            own = events.without({*events.places} - gone)
+            self.activity.act(own, senders, np.full(len(own), -1))
+            self.ignored += gone - overtaken
+            own = own.without(gone - overtaken)
+            records = as_records([0] * len(own), own.kinds, own.ratings, own.times, self._replica.kinds, self.scale)
+            self.counted_only += int(in_effect(records).sum())
+        return events.without(gone)
 
     def _ignoring[Events: (Interactions, Impressions)](self, events: Events, places: list[int]) -> Events:
         self.ignored += places

@@ -21,7 +21,8 @@ class Split(NamedTuple):
 
 
 def split(batch: Batch, shards: int) -> Split:
-    deleted_last, catalogue, last = _deleted_last(batch), list[Instruction](), list[Instruction]()
+    deleted_last, overtaken = _deletions(batch)
+    catalogue, last = list[Instruction](), list[Instruction]()
     of_users: list[list[Instruction]] = [[] for _ in range(shards)]
     for instruction in batch.instructions:
         if not isinstance(event := instruction.event, ItemEvent):
@@ -36,7 +37,7 @@ def split(batch: Batch, shards: int) -> Split:
         part_of(batch, last),
     )
     for part in (*parts.shards, parts.last):
-        part.spans = batch.spans
+        part.spans, part.overtaken = batch.spans, overtaken
     parts.last.rejects, parts.last.skipped = batch.rejects, batch.skipped
     return parts
 
@@ -65,11 +66,16 @@ def places_in(batch: Batch) -> list[int]:
     return sorted([*batch.interactions.places, *batch.impressions.places, *batch.skipped, *others])
 
 
-def _deleted_last(batch: Batch) -> set[str]:
-    """The items that the batch deletes after the last of its interactions with them."""
+def _deletions(batch: Batch) -> tuple[set[str], set[int]]:
+    """The items that the batch deletes after all its interactions with them, and the places of those it overtakes.
+
+    An item that has interactions after its deletion too must be deleted before any of them reach the shards.
+    """
     deleted_at = {event.item: place for place, event, _ in batch.instructions if getattr(event, "deleted", False)}
-    used_at = dict(zip(batch.interactions.items, batch.interactions.places, strict=True)) if deleted_at else {}
-    return {item for item, place in deleted_at.items() if used_at.get(item, place) < place}
+    interactions = zip(batch.interactions.items, batch.interactions.places, strict=True) if deleted_at else ()
+    of_deleted = [(item, place) for item, place in interactions if item in deleted_at]
+    deleted_last = {item for item, place in dict(of_deleted).items() if place < deleted_at[item]}
+    return deleted_last, {place for item, place in of_deleted if place < deleted_at[item] and item not in deleted_last}
 
 
 def _by_shard[Events: (Interactions, Impressions)](events: Events, shards: int) -> Sequence[Events]:

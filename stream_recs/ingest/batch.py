@@ -62,6 +62,7 @@ class Batch(Checker):
         self.values: dict[int, float] = {}  # by place, of the purchases and refunds that have one; never negative
         self.skipped: list[int] = []  # places
         self.rejects: list[Reject] = []
+        self.overtaken: set[int] = set()  # places; in a shard's part, those whose items the hub has deleted since
         self.spans: dict[str, Span] = {}
         self._size = self._rejected_bytes = 0
 
