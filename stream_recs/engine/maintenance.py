@@ -41,9 +41,11 @@ class Maintenance:
             if not due:
                 return has_more
             until = time.monotonic() + COMPACTION_SLICE
-            while due and (hurried or time.monotonic() < until):
-                if not self._compact(due[0]):
-                    del due[0]
+            for index in sorted(due, key=lambda index: -heads[index].logged_bytes):
+                while self._compact(index) and (hurried or time.monotonic() < until):
+                    pass
+                if not hurried and time.monotonic() >= until:
+                    break
         return True
 
     def _migrate(self, head: Head) -> bool:

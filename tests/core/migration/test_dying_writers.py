@@ -36,7 +36,7 @@ STEPS = [
     ("after", "store.transaction:Transaction.finish", 2, 1),
     ("before", "store.snapshots:Upload.send", 2, 1),  # with the lease taken
     ("after", "store.snapshots:Upload.install", 2, 1),  # uploaded, and with its installation queued
-    ("after", "engine.maintenance:Maintenance._save_snapshot", 2, 2),
+    ("after", "engine.saving:SnapshotSaver._save", 2, 2),
     ("after", "engine.compaction:Compaction.take_step", 2, 2),  # with rows of sums in both encodings
 ]
 
