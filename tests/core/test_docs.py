@@ -89,3 +89,22 @@ def test_every_test_that_the_guarantees_cite_exists():
     cited = set(re.findall(r"`(test_\w+)`", read("guarantees.md")))
     assert cited
     assert cited <= set(re.findall(r"^def (test_\w+)", sources, re.MULTILINE))
+
+
+def headings(page):
+    """As GitHub spells them in a link."""
+    found = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in found}
+
+
+def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
+    readme, broken, listed = DOCS.parent / "README.md", [], set()
+    for page in (readme, DOCS.parent / "CHANGELOG.md", *DOCS.glob("*.md")):
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in headings(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+            if page == readme:
+                listed.add(target)
+    assert broken == []
+    assert set(DOCS.glob("*.md")) - listed == set()
