@@ -50,6 +50,7 @@ class Commands(click.Group):
             return None
         module = importlib.import_module(f"{__name__}.{COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        command.short_help = command.get_short_help_str(limit=200)  # or the list of commands would cut it short
         if cmd_name in POSIX_ONLY and not find_spec("fcntl"):
             command.callback = _refuse
         return command
