@@ -19,13 +19,13 @@ from stream_recs.recommender import Recommender
 from stream_recs.serving.results import Reply, Stats
 from stream_recs.store.pipeline import Pipeline
 from stream_recs.web.admin import admin_routes
+from stream_recs.web.browser import add_browser_routes
 from stream_recs.web.events import Destination, event_routes
 from stream_recs.web.experiments import experiment_routes
 from stream_recs.web.guard import Guard, api_key_required, bearer
 from stream_recs.web.lists import Lists
 from stream_recs.web.openapi import returns
 from stream_recs.web.outcomes import outcome_routes
-from stream_recs.web.pages import add_pages
 from stream_recs.web.predictions import prediction_routes
 from stream_recs.web.reference import complete_the_reference
 from stream_recs.web.replies import Problem, failure, json_reply, problem
@@ -72,7 +72,7 @@ def _new_api() -> FastAPI:
         max_body_size=MAX_MESSAGE_BYTES,
         generate_unique_id_function=lambda route: route.name,
     )
-    add_pages(api)
+    add_browser_routes(api)
     complete_the_reference(api)
 
     @api.exception_handler(StreamRecsError)

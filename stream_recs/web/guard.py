@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stream_recs.errors import BadInput
 from stream_recs.settings import Settings
-from stream_recs.web.pages import DASHBOARD
+from stream_recs.web.browser import DASHBOARD
 from stream_recs.web.replies import problem
 
 # These hold no data. Every other path needs a key, if one is set.

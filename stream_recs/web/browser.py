@@ -14,7 +14,7 @@ STATIC = Path(__file__).parent / "static"
 DASHBOARD = STATIC / "index.html"
 
 
-def add_pages(api: FastAPI) -> None:
+def add_browser_routes(api: FastAPI) -> None:
     api.mount("/static", StaticFiles(directory=STATIC))
     api.mount("/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
 
