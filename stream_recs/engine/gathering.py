@@ -24,6 +24,10 @@ class ShardJournal:
     def __init__(self, position: Position) -> None:
         self.position, self.waiting = position, deque[JournalEntry]()
 
+    @property
+    def played_to(self) -> int:
+        return self.position.commit - len(self.waiting)
+
     def accept(self, entry: JournalEntry) -> None:
         self.position = Position(self.position.commit + 1, entry.token)
         self.waiting.append(entry)
@@ -35,7 +39,7 @@ class ShardJournal:
         gather those that were written after it.
         """
         taken, waiting = [], self.waiting
-        while waiting and self.position.commit - len(waiting) < until and waiting[0].hub_commit < hub_commit:
+        while waiting and self.played_to < until and waiting[0].hub_commit < hub_commit:
             taken.append(waiting.popleft())
         return taken
 
@@ -78,6 +82,8 @@ class Gathering:
         if item_count > len(self._recounted_at):
             self._recounted_at = grown(self._recounted_at, item_count * 5 // 4)
         self._recounted_at[items["item"]] = commit
+        if [journal.played_to for journal in self.journals] != entry.gathers:  # lost entries may have counted any item
+            self._recounted_at[:item_count] = commit
 
         sequences, examples = _in_time_order([run for each in gathered for run in each.training], entry.settled)
         if len(examples):

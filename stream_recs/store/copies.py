@@ -119,7 +119,9 @@ def _take(transaction: Transaction, source: Store, until: int) -> Iterator[Recor
 
 
 def _append(transaction: Transaction, number: int, packed: bytes) -> None:
-    transaction.write("XADD", transaction.keys.copies, f"{number}-0", "record", packed)
+    key = transaction.keys.copies
+    transaction.require(("XRANGE", key, f"{number}-0", "+", "COUNT", 1), [], otherwise=_diverged(transaction.store))
+    transaction.write("XADD", key, f"{number}-0", "record", packed)
 
 
 def _key_in_shard(key: str, hub: Keys, shard: Keys) -> str | None:

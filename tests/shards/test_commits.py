@@ -298,3 +298,13 @@ def test_a_sampled_example_keeps_its_whole_sequence():
         own = updated.sequences[old["start"] : old["position"] + 1].tolist()
         assert sequences[kept["start"] : kept["position"] + 1].tolist() == (own if kept["is_target"] else own[-1:])
         assert (kept["past_end"] == kept["start"]) == (old["past_end"] == old["start"])
+
+
+def test_events_that_a_shard_loses_for_good_leave_every_count(open_recs):
+    events, recs = stream(300), open_recs(shards=4)
+    recs.learn(events)
+    before = saved(shard := recs.store.shard_of("u1"))
+    recs.learn([{"user": "u1", "item": "lost", "rating": 5}])
+    roll_back(shard, before)
+    recs.learn(events[-1:])
+    assert counted(recs) == undisturbed(open_recs, [*events, events[-1]])
