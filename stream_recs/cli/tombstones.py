@@ -16,7 +16,6 @@ def copy_tombstones(into: str, **flags: Any) -> None:
     """Make another namespace forget every user whom --namespace has forgotten.
 
     Run it before filling that namespace from old events, and again afterwards. `replay` does both by itself.
-    Give it the --shards that the new namespace is to have.
     """
     from stream_recs.engine.inheritance import inherit_tombstones
 

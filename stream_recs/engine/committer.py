@@ -10,7 +10,7 @@ from stream_recs.engine.splitting import part_of, places_in, split
 from stream_recs.engine.sync import Sync
 from stream_recs.errors import Incompatible, OffsetsMoved
 from stream_recs.ingest.batch import Batch, Interactions, Report
-from stream_recs.store import offsets
+from stream_recs.store import early_writes, offsets
 from stream_recs.store.connection import HUB
 from stream_recs.store.migrations import upgrading
 from stream_recs.store.transaction import Transaction
@@ -111,6 +111,8 @@ class Committer:
             with_scale = replica.settings.has_scale or _has_ratings(batch.interactions) or _has_ratings(coming)
             if with_scale or not head.commit:
                 upgrading.save_settings(transaction, replica.saved_settings(with_scale))
+        if not (store.keeps_users or head.commit):
+            early_writes.share(transaction)
         return prepare_commit(transaction, replica, batch, coming)
 
 

@@ -19,9 +19,12 @@ def inherit_tombstones(engine: Engine, source: str) -> int:
     times, namespaces = _tombstones_of(source, store.settings.redis_url)
     if not times:
         return 0
+    if len(store.shards) > 1:
+        engine.commit(engine.batch())  # saves the number of shards, so that no writer looks for them elsewhere
     with store.explained(), closing(Writer(store)) as writer:
         for page in batched(times.items(), tombstones.PAGE, strict=False):
-            writer.commit(partial(tombstones.inherit, page=dict(page), namespaces=namespaces))
+            for shard in store.shards:
+                writer.commit(partial(tombstones.inherit, page=dict(page), namespaces=namespaces), index=shard.index)
         engine.learn_events(forget for shard in store.shards for forget in _overdue_forgets(shard, namespaces))
         writer.commit(partial(dead_letters.remove, ids=_letters_of_the_forgotten(store, namespaces)))
     return len(times)

@@ -98,9 +98,11 @@ class Experiments:
         return report_on(experiment, experiments.sums_of_all_shards(self._store, experiment))
 
     def _commit[Result](self, prepare: Callable[[Transaction], Result]) -> Result:
-        """Take a turn like any writer, so that each batch is counted wholly before the change or wholly after it."""
+        """Take a turn like any writer, so that each commit is counted wholly before the change or wholly after it."""
         with closing(Writer(self._store)) as writer:
-            return writer.commit(prepare)
+            result = writer.commit(prepare)
+            writer.copy_to_shards()
+        return result
 
 
 def _latest_first(store: Store) -> list[Experiment]:
