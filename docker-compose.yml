@@ -3,7 +3,8 @@ name: stream-recs
 
 x-settings: &settings
   STREAM_RECS_KAFKA: kafka:19092
-  STREAM_RECS_REDIS_URL: redis://redis:6379/0
+  STREAM_RECS_REDIS_URL: ${STREAM_RECS_REDIS_URL:-redis://redis:6379/0}
+  STREAM_RECS_SHARDS: ${STREAM_RECS_SHARDS:-}
   STREAM_RECS_HOST: 0.0.0.0 # within the container; `ports` decides what the machine exposes
   STREAM_RECS_MAPPING: ${STREAM_RECS_MAPPING:-} # a file must also be mounted, under `x-stream-recs`
   STREAM_RECS_KIND_ALIASES: ${STREAM_RECS_KIND_ALIASES:-}
@@ -18,6 +19,7 @@ x-stream-recs: &stream-recs
   depends_on:
     kafka: { condition: service_healthy }
     redis: { condition: service_healthy }
+    redis-cluster: { condition: service_healthy, required: false }
 
 x-patience: &patience
   interval: 10s
@@ -61,6 +63,35 @@ services:
       <<: *patience
       test: [CMD, redis-cli, -e, -p, "6379", ping]
 
+  # Three primaries. They share a container, so that they find each other again whatever address it gets.
+  redis-cluster:
+    image: redis:7.4-alpine
+    profiles: [cluster]
+    restart: unless-stopped
+    read_only: true
+    user: redis
+    command:
+      - sh
+      - -c
+      - |
+        trap 'kill $$nodes; wait' TERM
+        for port in 7001 7002 7003; do
+          mkdir -p $$port
+          redis-server --bind 0.0.0.0 --port $$port --dir $$port \
+            --appendonly yes --appendfsync everysec --aof-load-truncated no --maxmemory-policy noeviction \
+            --cluster-enabled yes --cluster-preferred-endpoint-type hostname --cluster-announce-hostname redis-cluster &
+          nodes="$$nodes $$!"
+          until redis-cli -e -p $$port ping; do kill -0 $$! || exit 1; sleep 1; done
+        done
+        redis-cli -p 7001 cluster info | grep -q cluster_known_nodes:3 ||
+          redis-cli --cluster create 127.0.0.1:7001 127.0.0.1:7002 127.0.0.1:7003 --cluster-yes
+        wait
+    ports: ["127.0.0.1:7001:7001", "127.0.0.1:7002:7002", "127.0.0.1:7003:7003"]
+    volumes: ["redis-cluster:/data"]
+    healthcheck:
+      <<: *patience
+      test: [CMD, sh, -c, "for port in 7001 7002 7003; do redis-cli -p $$port cluster info | grep -q state:ok || exit 1; done"]
+
   worker:
     <<: *stream-recs
     command: [stream-recs, worker, --metrics-port, "9100"]
@@ -92,3 +123,4 @@ services:
 volumes:
   kafka:
   redis:
+  redis-cluster:

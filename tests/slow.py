@@ -13,6 +13,7 @@ LONG = (
     "bench/",
     "examples/test_recipes.py",
     "examples/test_storefront.py",
+    "examples/test_shard_keys.py",
     "packaging/test_compose.py",
     "packaging/test_install.py::test_the_demo",
     "core/migration/",

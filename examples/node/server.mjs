@@ -2,23 +2,19 @@
 import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
-import { createClient } from "redis";
+import { callFor } from "./redis.mjs";
 import * as shelves from "./shelves.mjs";
 import * as views from "./views.mjs";
 
-const { REDIS_URL = "redis://127.0.0.1:6379", NAMESPACE = "recs", PORT = 3000, API_URL, API_KEY = "" } = process.env;
+const { PORT = 3000, API_URL, API_KEY = "" } = process.env;
 const MAX_CART = 20;
 const FILLERS = ["trending", "catalogue"]; // the sources of entries that only fill a list up
 const style = await readFile(new URL("style.css", import.meta.url));
 
-// With no offline queue, a page fails at once while Redis is away, and the client reconnects by itself.
-const redis = createClient({ url: REDIS_URL, disableOfflineQueue: true });
-await redis.on("error", (error) => console.error(`Redis: ${error.message}`)).connect();
-
 /** The entries of each named shelf. */
 async function lookUp(user, placement, named) {
   const request = JSON.stringify({ user, placement, shelves: Object.values(named) });
-  const reply = JSON.parse(await redis.fCallRo("recs_page", { keys: [NAMESPACE], arguments: [request] }));
+  const reply = JSON.parse(await callFor(user, "recs_page", request));
   return Object.fromEntries(Object.keys(named).map((name, k) => [name, reply.shelves[k].items]));
 }
 

@@ -13,6 +13,7 @@ import threading
 from collections import Counter
 from contextlib import contextmanager
 from itertools import cycle, pairwise
+from zlib import crc32
 
 from stream_recs import Recommender
 from tests.kafka.servers import wait_until
@@ -22,6 +23,7 @@ SEED = int(os.environ.get("CHAOS_SEED", "0"))
 ROUNDS = 3 if LONG else 1
 EVENTS_PER_SECOND = 2000 if LONG else 400
 BAD_EVERY, SHOWN_EVERY = 500, 5
+LOGIN_EVERY = 500 if LONG else 50  # events, if the traffic has logins
 
 # Which visitors expire depends on the order in which partitions are read, so none may.
 SETTINGS = {"rating_max": 10, "retention_days": 100_000, "partitions": 3}
@@ -49,6 +51,27 @@ def real_log(path):
             yield {"user": row["user"], "item": before["item"], "ts": int(row["ts"])}
 
 
+def logins_and_new_items(number, ts):
+    """A guest who logs in among their own events, and an item that no one has seen before.
+
+    Three guests share an account, which is shown nothing. Neither the order of these events nor a tie changes a sum.
+    """
+    guest, account, new = f"guest{number}", f"member{number // 3}", f"new{number}"
+
+    def rating(user, item):
+        return {"user": user, "item": item, "rating": crc32(f"{account} {item}".encode()) % 21 / 2, "ts": ts}
+
+    return [
+        rating(account, "i0") | {"rating": 0, "ts": ts - 10**6},  # which the guest's later rating replaces
+        rating(guest, "i0"),
+        rating(guest, new),
+        {"user": guest, "item": f"i{number % 80}", "ts": ts},
+        {"kind": "merge", "user": guest, "into": account, "ts": ts},
+        rating(guest, f"i{number % 7}"),
+        rating(f"critic{number // 20}", new) | {"rating": 5},
+    ]
+
+
 def impression_before(event):
     items = [event["item"], "i0", "i1"]
     return {"kind": "impression", "user": event["user"], "items": items, "placement": "home", "ts": event["ts"] - 1}
@@ -66,12 +89,17 @@ def counts_and_sums(recs, items):
     return state | {(i, m): neighbours(i, m) for i in items for m in ("euclidean", "pearson", "cosine")}
 
 
+def users_with_lists(recs):
+    return sorted(user for shard in recs.store.shards for user in shard.redis.hkeys(shard.keys.lists))
+
+
 class Chaos:
     def __init__(self, stack, redis, log, cluster=None, events_per_second=EVENTS_PER_SECOND):
         self.stack, self.redis, self.cluster, self.dice = stack, redis, cluster, random.Random(SEED)
         self._events_per_second = events_per_second
         self.sent, self.bad, self.workers = [], 0, []
         self.shown, self.sends_impressions = [], True
+        self.logins, self.sends_logins = [], False
         self._log, self._producer = cycle(log), stack.producer(**{"linger.ms": 20})
         self._flowing, self._sending, self._over = threading.Event(), threading.Lock(), threading.Event()
         self._redis_is_up, self._answers, self._failures = threading.Lock(), 0, []
@@ -102,7 +130,9 @@ class Chaos:
         self._flowing.set()
 
     def all_learned(self):
-        self.stack.learned(sum(event.get("kind") != "unrate" for event in self.sent), self.bad)
+        self.stack.learned(
+            sum(event.get("kind") not in ("unrate", "merge") for event in self.sent + self.logins), self.bad
+        )
 
     def send_bad(self, messages):
         with self._sending:
@@ -130,17 +160,17 @@ class Chaos:
                 self.stack.caught_up(worker)
         assert self._answers
         assert not self._failures
-        items = sorted({event["item"] for event in self.sent})
+        items = sorted({event["item"] for event in self.sent + self.logins if "item" in event})
         items = self.dice.sample(items, min(len(items), 80))
         with Recommender(self.redis.url, namespace="undisturbed", **SETTINGS) as undisturbed:
-            undisturbed.learn(self.sent + self.shown)
+            undisturbed.learn(self.sent + self.shown + self.logins)
             earned = undisturbed.outcomes()
             expected = counts_and_sums(undisturbed, items)
-            listed = set(undisturbed.store.redis.hkeys(undisturbed.store.keys.lists))
+            listed = users_with_lists(undisturbed)
         recs = self.stack.recs
         assert any(expected[item, "euclidean"] for item in items)
         assert counts_and_sums(recs, items) == expected
-        assert set(recs.store.redis.hkeys(recs.store.keys.lists)) == listed
+        assert users_with_lists(recs) == listed
         assert recs.stats().rejected == self.bad
         assert earned["home"].clicks
         assert recs.outcomes()["home"].impressions == earned["home"].impressions
@@ -162,6 +192,10 @@ class Chaos:
                     if self.sends_impressions and len(self.sent) % SHOWN_EVERY == 0:
                         self.shown.append(shown := impression_before(event))
                         self._producer.produce(topic, json.dumps(shown), partition=dice.randrange(3))
+                    if self.sends_logins and len(self.sent) % LOGIN_EVERY == 0:
+                        for each in logins_and_new_items(len(self.sent) // LOGIN_EVERY, event["ts"]):
+                            self.logins.append(each)
+                            self._producer.produce(topic, json.dumps(each), partition=dice.randrange(3))
                     if len(self.sent) % BAD_EVERY == 0:
                         self.bad += 1
                         self._producer.produce(topic, b'{"user": "no item"}')

@@ -136,7 +136,7 @@ class Stack:
         def settled():
             stats, store = self.recs.stats(), self.recs.store
             counted = stats.events >= events and stats.rejected >= rejected
-            return counted and not store.redis.hlen(store.keys.stale_lists)
+            return counted and not any(shard.redis.hlen(shard.keys.stale_lists) for shard in store.shards)
 
         wait_until(settled, f"{events} events are learned")
         stats = self.recs.stats()
