@@ -7,10 +7,11 @@ from typing import Any, get_args
 import click
 
 from stream_recs.cli.options import LOCAL_REDIS, connect, setting_flags
+from stream_recs.engine.restoring import restore as restore_namespace
 from stream_recs.errors import BadInput
 from stream_recs.settings import Topic, read_settings
 from stream_recs.store.backup.dump import dump as dump_namespace
-from stream_recs.store.backup.restore import restore as restore_namespace
+from stream_recs.store.backup.file import HOW_TO_FINISH
 
 file_argument = click.argument("path", metavar="FILE", type=click.Path(dir_okay=False, path_type=Path))
 
@@ -33,19 +34,25 @@ def dump(path: Path, **flags: Any) -> None:
         f"Dumped namespace {header.namespace}, with {header.events:,} interactions, to {path} "
         f"({path.stat().st_size / 1e6:,.1f} MB). Writers were held up for {held_seconds:.1f} s."
     )
+    if header.unfinished:
+        click.echo(
+            f"It can be restored only with its {header.shards} shards, because {header.unfinished}. "
+            f"To change their number, {HOW_TO_FINISH}."
+        )
 
 
 @click.command()
 @file_argument
-@setting_flags("redis_url", "namespace")
+@setting_flags("redis_url", "namespace", "shards")
 def restore(path: Path, **flags: Any) -> None:
     """Fill an empty namespace from a dump.
 
-    The namespace and the server need not be those that were dumped. If it is interrupted, run it again.
+    The namespace and the server need not be those that were dumped. It gets as many shards as the dump has, unless
+    you give another number. If it is interrupted, run it again.
     """
     settings = read_settings(**flags | {"redis_url": read_settings(**flags).redis_url or LOCAL_REDIS})
     try:
-        header, sources = restore_namespace(settings, path)
+        header, shards, sources = restore_namespace(settings, path)
     except KeyboardInterrupt:
         click.echo("Stopped. Run the same command again before using the namespace.", err=True)
         raise SystemExit(130) from None
@@ -53,6 +60,8 @@ def restore(path: Path, **flags: Any) -> None:
         f"Restored {header.namespace} as of {header.created}, with {header.events:,} interactions, "
         f"into namespace {settings.namespace}."
     )
+    if shards != header.shards:
+        click.echo(f"Its number of shards is now {shards}, and was {header.shards}: give front-ends the new one.")
     topics = {source.split(":")[1] for source in sources if source.startswith("kafka:")}
     if unread := topics - set(map(settings.topic, get_args(Topic))):
         click.echo(

@@ -79,7 +79,7 @@ def apply(transaction: Transaction, until: int) -> bool:
             if own_key := _key_in_shard(key, shard.hub.keys, shard.keys):
                 transaction.write(command, own_key, *arguments)
                 has_written = True
-        _set_fields(head, each.head, SHARED_FIELDS)
+        set_fields(head, each.head, SHARED_FIELDS)
         head.hub_commit, head.hub_token = each.head.commit, each.head.token
         deleted += each.deleted_items
     if deleted:
@@ -95,7 +95,7 @@ def restore(transaction: Transaction, shard: Store, until: int) -> None:
     for each in _take(transaction, shard, until):
         for command in each.commands:
             transaction.write(*command)
-        _set_fields(transaction.head, each.head, restored)
+        set_fields(transaction.head, each.head, restored)
 
 
 def trim(transaction: Transaction, before: int) -> None:
@@ -133,7 +133,7 @@ def _key_in_shard(key: str, hub: Keys, shard: Keys) -> str | None:
     return shard.own + key.removeprefix(hub.own)
 
 
-def _set_fields(head: Head, source: Head, names: list[str] | tuple[str, ...]) -> None:
+def set_fields(head: Head, source: Head, names: list[str] | tuple[str, ...]) -> None:
     for name in names:
         setattr(head, name, getattr(source, name))
 

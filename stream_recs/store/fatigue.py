@@ -6,7 +6,7 @@ from stream_recs.store import lists
 from stream_recs.store.connection import Store
 from stream_recs.store.transaction import Transaction
 
-FIELD = "fatigue"
+FIELD, BRIEF_FIELD = "fatigue", "fatigue in brief"
 
 
 class Fatigue(msgspec.Struct):
@@ -26,4 +26,4 @@ def learned(store: Store) -> Fatigue | None:
 
 def write(transaction: Transaction, fatigue: Fatigue) -> None:
     for_lookups = " ".join(map(str, [fatigue.strength, *fatigue.periods])).encode()  # quicker to read than the JSON
-    lists.write_shared(transaction, {FIELD: msgspec.json.encode(fatigue), "fatigue in brief": for_lookups})
+    lists.write_shared(transaction, {FIELD: msgspec.json.encode(fatigue), BRIEF_FIELD: for_lookups})

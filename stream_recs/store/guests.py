@@ -58,11 +58,16 @@ _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(Lin
 
 
 def read(store: Store, users: Sequence[str]) -> dict[str, Link]:
-    """The links of those of these users who are merged guests. In format 1 a link was only its account."""
+    """The links of those of these users who are merged guests."""
     found = zip(users, store.fields(store.keys.accounts, users), strict=True)
-    accounts = {guest: account.decode() for guest, account in found if account}
+    accounts = {guest: account for guest, account in found if account}
     links = zip(accounts, store.fields(store.keys.links, list(accounts)), strict=True)
-    return {guest: _decode(link) if link else Link([Login(0, 0, accounts[guest])]) for guest, link in links}
+    return {guest: unpacked(accounts[guest], link) for guest, link in links}
+
+
+def unpacked(account: bytes, link: bytes | None) -> Link:
+    """In format 1 a link was only its account."""
+    return _decode(link) if link else Link([Login(0, 0, account.decode())])
 
 
 def of_accounts(store: Store, accounts: Collection[str]) -> list[str]:

@@ -68,6 +68,7 @@ class Keys:
         self.tallies = read + "tallies:"
         self.periods = own + "activity:periods"
         self.outcomes = own + "outcomes"
+        self.daily_outcomes = own + "outcomes:"
         self.outcome_days = own + "outcomes:days"
 
         # Items' state.

@@ -6,6 +6,7 @@ A value is JSON: the placement's name and its counts. Python adds them up, so no
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime
+from functools import reduce
 from operator import add
 
 import msgspec
@@ -94,6 +95,16 @@ def _latest(store: Store, count: int | None) -> dict[int, list[bytes]]:
     return values
 
 
+def shared_out(stored: Iterable[bytes], shards: int) -> list[bytes]:
+    """One placement's stored values for other shards. The first gets the counts, and the rest only its name.
+
+    A click on an earlier showing knows only the checksum of its placement.
+    """
+    names, counts = zip(*map(_decode, stored), strict=True)
+    shares = [reduce(_sum, counts), *[no_counts()] * (shards - 1)]
+    return [msgspec.json.encode((names[0], share)) for share in shares]
+
+
 def _by_placement(values: Iterable[bytes]) -> dict[str, Outcomes]:
     sums = defaultdict[str, Counts](no_counts)
     for name, counts in map(_decode, values):
@@ -109,4 +120,4 @@ def _sum(counts: Counts, more: Counts) -> Counts:
 
 
 def _key(store: Store, day: int) -> str:
-    return f"{store.keys.outcomes}:{day}"
+    return f"{store.keys.daily_outcomes}{day}"

@@ -34,7 +34,7 @@ def read(store: Store, items: Array) -> tuple[Array, Array]:
 
 def add(transaction: Transaction, changes: Array, deleted: Sequence[int], item_count: int) -> None:
     """Add rows of (item, count, sum), and drop the `deleted` items. `item_count` is that before this commit."""
-    store, key = transaction.store, transaction.keys.rating_totals
+    store = transaction.store
     items = np.union1d(changes[:, 0], np.array(deleted, np.int64))
     overall, before = _stored(store, items)
     if not overall[0]:
@@ -46,8 +46,12 @@ def add(transaction: Transaction, changes: Array, deleted: Sequence[int], item_c
     np.add.at(after, np.searchsorted(items, changes[:, 0]), changes[:, 1:])
     after[np.searchsorted(items, deleted)] = after[after[:, 0] <= 0] = 0
     overall += (after - before).sum(axis=0)
+    write(transaction, overall, items, after)
 
-    fields, totals = np.array(_fields(items), object), np.vstack([overall, after])
+
+def write(transaction: Transaction, overall: Array, items: Array, of_items: Array) -> None:
+    key = transaction.keys.rating_totals
+    fields, totals = np.array(_fields(items), object), np.vstack([overall, of_items])
     is_kept, packed = totals.any(axis=1), totals.view(f"V{TOTALS.itemsize}").ravel()
     transaction.write_pairs("HSET", key, zip(fields[is_kept].tolist(), packed[is_kept].tolist(), strict=True))
     transaction.write_all("HDEL", key, fields[~is_kept].tolist())

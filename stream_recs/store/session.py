@@ -50,6 +50,11 @@ class Session(View):
         with self.connection():
             self._ask_directory()
 
+    @property
+    def server(self) -> tuple[str, int] | None:
+        """The host and port that it is connected to."""
+        return self._server
+
     def part(self, index: int) -> Session:
         return cast("Session", self.parts[index]) if index else self
 

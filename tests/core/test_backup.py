@@ -19,12 +19,12 @@ import pytest
 import redis
 
 from stream_recs import BadInput, Incompatible, Recommender, Unavailable
+from stream_recs.engine.restoring import restore
 from stream_recs.settings import read_settings
 from stream_recs.shop import Shop
 from stream_recs.store import heartbeats, layout, snapshots
 from stream_recs.store.backup import file, values
 from stream_recs.store.backup.dump import dump
-from stream_recs.store.backup.restore import restore
 from stream_recs.store.connection import Store
 from stream_recs.store.offsets import Span, stored_offsets
 from stream_recs.store.server import throwaway_server
@@ -296,7 +296,7 @@ def test_an_unfit_file_is_refused_and_changes_nothing(dumped, target):
         (whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :], "cut short or damaged"),
         (whole.replace(b'"namespace":"t', b'"namespace":"u', 1), "cut short or damaged"),
         (signed(body[:middle]), "cut short or damaged"),
-        (signed(body.replace(b"dump 1\n", b"dump 2\n", 1)), "newer release: upgrade"),
+        (signed(body.replace(b"dump 1\n", b"dump 3\n", 1)), "newer release: upgrade"),
         (signed(re.sub(rb'"format":\d+', b'"format":99', body, count=1)), "holds format 99.*upgrade"),
     ]:
         dumped.write_bytes(content)

@@ -7,8 +7,8 @@ from itertools import batched, count
 import pytest
 
 from stream_recs import Recommender
+from stream_recs.engine.restoring import restore
 from stream_recs.store.backup.dump import dump
-from stream_recs.store.backup.restore import restore
 from tests.core.conftest import learn  # noqa: F401
 from tests.core.scenes import DAY, START, buy, click, contents, forget, merge, refund
 from tests.experiments import counting

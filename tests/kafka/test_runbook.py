@@ -124,3 +124,19 @@ def test_a_retry_that_died_before_removing_its_letter_counts_once(mock_stack):
     stack.run(*retry, launcher=["-c", die], exit_code=9)
     assert "Learned 1" in stack.run(*retry)
     assert (recs.stats().events, dead_letters.latest(recs.store, 10)) == (1, [])
+
+
+def test_workers_go_on_from_their_offsets_after_the_number_of_shards_has_changed(stack):
+    events, path = clicks(60), stack.folder / "recs.dump"
+    old = stack.worker(shards=3).joined()
+    stack.send("clicks", events[:30])
+    stack.learned(30)
+    assert old.stop() == 0
+    stack.run("dump", path)
+    stack.send("clicks", events[30:])
+    with vars(stack).pop("recs") as recs:
+        recs.store.redis.delete(*recs.store.redis.keys(f"{stack.namespace}:*"))
+    stack.run("restore", path, shards=2)
+    stack.caught_up(stack.worker().joined())
+    stack.learned(60)
+    assert stack.recs.settings.shards == 2

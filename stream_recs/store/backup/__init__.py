@@ -1,1 +1,4 @@
-"""A namespace to one portable file, and back. Keys are copied by their Redis type, whatever they hold."""
+"""A namespace to one portable file, and back. Keys are copied by their Redis type, whatever they hold.
+
+Only resharding/ looks inside them, for a restore that changes the number of shards.
+"""

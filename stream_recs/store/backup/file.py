@@ -1,6 +1,6 @@
 """The file of a dump. In order, it holds:
 
-1. The line `stream-recs dump 1`, whose number is the version of this layout.
+1. The line `stream-recs dump 1`, whose number is the version of this layout. It is 2 if there are several shards.
 2. A line of JSON: the `Header`.
 3. One Zstandard frame of pages, each a 4-byte big-endian length and a `Page` in MessagePack. Length 0 ends them.
 4. The SHA-256 of all that comes before it.
@@ -18,22 +18,30 @@ import msgspec
 import zstandard
 
 from stream_recs.errors import BadInput, Incompatible
+from stream_recs.settings import MAX_SHARDS
 from stream_recs.store.backup.values import Page
+from stream_recs.store.connection import HUB
 from stream_recs.store.layout import FORMAT
 from stream_recs.store.replacing import replacing
 
-MAGIC, VERSION = b"stream-recs dump ", 1
+MAGIC, VERSION = b"stream-recs dump ", 2
+HOW_TO_FINISH = (  # what a `Header` says is unfinished
+    "run the workers until they have caught up, or `load` to its end, or else `serve` for a few seconds; "
+    "then stop them, and dump again"
+)
 MAX_LINE = 1 << 16
 DIGEST_BYTES = hashlib.sha256().digest_size
 
 
-class Header(msgspec.Struct):
+class Header(msgspec.Struct, omit_defaults=True):
     namespace: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
     format: int  # of the stored data
     release: str
     created: str  # ISO 8601
     commit: int
     events: int
+    shards: Annotated[int, msgspec.Meta(ge=1, le=MAX_SHARDS)] = 1
+    unfinished: str = ""  # work that some shards had done and others had not. Their number then cannot be changed
 
 
 @contextmanager
@@ -52,7 +60,8 @@ def write(file: IO[bytes], header: Header, pages: Iterable[Page]) -> None:
     """Replace what the file holds. Writers wait meanwhile, so it compresses lightly, and in another thread."""
     file.seek(0)
     file.truncate()
-    file.write(b"%s%d\n%s\n" % (MAGIC, VERSION, msgspec.json.encode(header)))
+    version = VERSION if header.shards > 1 else 1  # a release without shards can still restore a dump of one
+    file.write(b"%s%d\n%s\n" % (MAGIC, version, msgspec.json.encode(header)))
     compressor = zstandard.ZstdCompressor(level=1, threads=1).compressobj()
     for record in map(msgspec.msgpack.encode, pages):
         file.write(compressor.compress(len(record).to_bytes(4) + record))
@@ -63,7 +72,7 @@ class Reader:
     """A dump that has been read to its end once, and found whole."""
 
     def __init__(self, path: Path, file: IO[bytes]) -> None:
-        self._path, self._file = path, file
+        self.path, self._file = path, file
         first_line = file.readline(MAX_LINE)
         if not (version := re.fullmatch(MAGIC + rb"(\d{1,9})\n", first_line)):
             raise BadInput(f"{path} is not a file that `stream-recs dump` wrote")
@@ -79,8 +88,9 @@ class Reader:
                 f"reads formats up to {FORMAT}: upgrade stream-recs"
             )
         self._pages_start = file.tell()
-        for _ in self.pages():  # so that a page that cannot be decoded is refused before anything is written
-            pass
+        last_part = self.header.shards if self.header.shards > 1 else HUB
+        if not all(HUB <= page.part <= last_part for page in self.pages()):  # it also finds any that cannot be decoded
+            raise self._damaged()
 
     def verify(self) -> None:
         with self._reading():
@@ -103,10 +113,10 @@ class Reader:
         except msgspec.DecodeError, zstandard.ZstdError:
             raise self._damaged() from None
         except OSError as error:
-            raise BadInput(f"cannot read {self._path}: {error.strerror}") from None
+            raise BadInput(f"cannot read {self.path}: {error.strerror}") from None
 
     def _damaged(self) -> BadInput:
-        return BadInput(f"{self._path} is cut short or damaged: copy it again, or use another dump")
+        return BadInput(f"{self.path} is cut short or damaged: copy it again, or use another dump")
 
 
 @contextmanager

@@ -1,18 +1,22 @@
 """Lists a namespace's keys, and reads and writes their values in pages small enough not to hold up lookups."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
 
-from stream_recs.store.connection import Store
+from stream_recs.store.connection import HUB, Store
+from stream_recs.store.layout import Keys
 from stream_recs.store.refusals import foreign_key
+from stream_recs.store.session import Session
 
 KeyType = Literal["string", "hash", "set", "zset", "list", "stream"]
 Row = tuple[bytes, ...]
 
+READ = b"read:"
 KEYS_PER_SCAN = 1000
 KEYS_AT_ONCE = 16  # whose pages share a round trip
 PAGE_BYTES = 256 << 10
@@ -21,54 +25,81 @@ PAGE_BYTES = 256 << 10
 PAGE_ROWS = {"set": (250, 500), "zset": (250, 500), "hash": (4, 1000), "list": (1, 64), "stream": (1, 64)}
 
 
-class Page(msgspec.Struct, array_like=True):
+class Page(msgspec.Struct, array_like=True, omit_defaults=True):
     """Part of a key's value.
 
     A row is a hash's (field, value), a sorted set's (member, score), a stream's (id, field, value, ...), or (value,).
     """
 
-    key: bytes  # without the namespace and its colon
+    key: bytes  # as `name_of` gives it
     type: KeyType
     is_first: bool
     rows: list[Row]
+    part: int = HUB  # the index of the part that has the key
 
     def size(self) -> int:
         return len(self.key) + sum(map(len, chain.from_iterable(self.rows)))
 
 
-def key_prefix(store: Store) -> bytes:
-    return f"{store.settings.namespace}:".encode()
+class Found(NamedTuple):
+    key: bytes
+    type: str
+    part: Store
 
 
-def scan_keys(store: Store) -> Iterator[list[tuple[bytes, str]]]:
-    """The keys that hold state, with their types: a list for each SCAN, which may be empty or repeat a key.
+def name_of(key: bytes, keys: Keys) -> bytes:
+    """A key without its namespace and its part's tag, such as `profiles` or `read:lists`."""
+    read = keys.read.encode()
+    return READ + key.removeprefix(read) if key.startswith(read) else key.removeprefix(keys.own.encode())
+
+
+def key_of(name: bytes, keys: Keys) -> bytes:
+    return keys.read.encode() + name.removeprefix(READ) if name.startswith(READ) else keys.own.encode() + name
+
+
+def scan_keys(parts: Sequence[Session]) -> Iterator[list[Found]]:
+    """The keys that hold these parts' state: a list for each SCAN of each server, which may be empty or repeat a key.
 
     The queue of writers and their heartbeats are not state. Nor is a key that expires, such as a lease or an upload.
     """
-    transient, cursor = {store.keys.turn.encode(), store.keys.heartbeats.encode()}, None
+    by_server = defaultdict[object, list[Session]](list)
+    for part in parts:
+        by_server[part.server].append(part)
+    for own in by_server.values():
+        yield from _scan_server(own)
+
+
+def _scan_server(parts: Sequence[Session]) -> Iterator[list[Found]]:
+    client, cursor = parts[0].redis, None
+    transient = {key.encode() for part in parts for key in (part.keys.turn, part.keys.heartbeats)}
+    by_prefix = {prefix.encode(): part for part in parts for prefix in (part.keys.own, part.keys.read)}
+    untagged = next((part for part in parts if "{" not in part.keys.own), None)  # a hub that is on no cluster
     while cursor != 0:
-        cursor, found = store.redis.scan(cursor or 0, key_prefix(store) + b"*", KEYS_PER_SCAN)
-        keys, pipeline = list(set(found) - transient), store.redis.pipeline(transaction=False)
-        for key in keys:
+        cursor, found = client.scan(cursor or 0, f"{parts[0].settings.namespace}:*", KEYS_PER_SCAN)
+        owners = {key: by_prefix.get(key[: key.find(b"}:") + 2], untagged) for key in set(found) - transient}
+        keys = [(key, part) for key, part in owners.items() if part]
+        pipeline = client.pipeline(transaction=False)
+        for key, _ in keys:
             pipeline.type(key).ttl(key)
         replies = pipeline.execute()
-        yield [(key, of.decode()) for key, of, ttl in zip(keys, replies[::2], replies[1::2], strict=True) if ttl == -1]
+        described = zip(keys, replies[::2], replies[1::2], strict=True)
+        yield [Found(key, of.decode(), part) for (key, part), of, ttl in described if ttl == -1]
 
 
-def read_pages(store: Store, keys: list[tuple[bytes, str]]) -> Iterator[Page]:
-    """All of these keys' values. Each key's pages come in order, among those of other keys."""
-    prefix = key_prefix(store)
-    for key, key_type in keys:
+def read_pages(keys: list[Found]) -> Iterator[Page]:
+    """All the values of these keys of one server. Each key's pages come in order, among those of other keys."""
+    for key, key_type, part in keys:
         if key_type not in get_args(KeyType):
-            raise foreign_key(ascii(key.decode(errors="replace")), store.address)
+            raise foreign_key(ascii(key.decode(errors="replace")), part.address)
     for first in range(0, len(keys), KEYS_AT_ONCE):
-        cursors = [_Cursor(key, key_type) for key, key_type in keys[first : first + KEYS_AT_ONCE]]
+        cursors = [_Cursor(*found) for found in keys[first : first + KEYS_AT_ONCE]]
         while cursors := [cursor for cursor in cursors if not cursor.is_done]:
-            pipeline = store.redis.pipeline(transaction=False)
+            pipeline = keys[0].part.redis.pipeline(transaction=False)
             for cursor in cursors:
                 cursor.request(pipeline)
             for cursor, reply in zip(cursors, pipeline.execute(), strict=True):
-                page = Page(cursor.key.removeprefix(prefix), cursor.type, cursor.position is None, cursor.read(reply))
+                name, is_first = name_of(cursor.key, cursor.part.keys), cursor.position is None
+                page = Page(name, cursor.type, is_first, cursor.read(reply), cursor.part.index)
                 cursor.fit_count(page)
                 yield page
 
@@ -91,6 +122,7 @@ class _Cursor:
 
     key: bytes
     type: Any
+    part: Store
     position: Any = None  # a scan's cursor, a list's index or a stream's last id
     is_done: bool = False
 
