@@ -11,11 +11,14 @@ from stream_recs.engine.activity.reading import read_activity
 from stream_recs.engine.clock import TICK
 from stream_recs.engine.event_ids import find_repeats
 from stream_recs.engine.items import PendingItems, as_totals
-from stream_recs.engine.pending import ATTRIBUTE_FIELDS, MAX_EXPIRIES, PendingCommit
+from stream_recs.engine.parcels.post import Post
+from stream_recs.engine.parcels.receiving import RECEIVERS
+from stream_recs.engine.pending import ATTRIBUTE_FIELDS, INSTRUCTIONS, MAX_EXPIRIES, PendingCommit
 from stream_recs.engine.purchases import buyer_changes
 from stream_recs.engine.replica import Replica
 from stream_recs.engine.users import Ragged
 from stream_recs.ingest.batch import Batch, Interactions, Report
+from stream_recs.ingest.events import ItemEvent
 from stream_recs.models import co_ratings as sums
 from stream_recs.models.arrays import Array
 from stream_recs.models.records import NO_RATING
@@ -31,14 +34,18 @@ from stream_recs.store import (
     journal,
     lists,
     offsets,
+    outbox,
     outcomes,
+    parcels,
     purchases,
     raters,
     rating_totals,
     users,
 )
-from stream_recs.store.dead_letters import DeadLetter, Reject
+from stream_recs.store.connection import HUB
+from stream_recs.store.dead_letters import Reject
 from stream_recs.store.journal import JournalEntry
+from stream_recs.store.parcels import Message
 from stream_recs.store.transaction import Transaction
 from stream_recs.store.users import UserChanges
 
@@ -51,6 +58,7 @@ class Commit(NamedTuple):
     users: UserChanges
     stale_note: str | None  # in Redis, of the users whose lists it has made stale
     cost: int  # roughly how much work it is for Redis, in bytes
+    has_sent: bool  # any parcels
 
 
 class UnknownItems(Exception):
@@ -79,23 +87,24 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch, com
     offsets.check(store, batch.spans)
     leaving = {event.user: None for _, event, _ in instructions if hasattr(event, "user")}
     joined = {event.into: None for _, event, _ in instructions if hasattr(event, "into")}
-    named = list(dict.fromkeys(interactions.users) | leaving | joined)
+    in_messages = {user: None for _, event, _ in instructions if isinstance(event, Message) for user in event.users}
+    named = list(dict.fromkeys(interactions.users) | leaving | joined | in_messages)
     oldest_age = registry.clock.after(np.sort(interactions.times), head.history, retention).age
     idle_limit = min(2 * len(named) + 100, MAX_EXPIRIES)
     stored = users.read(store, named, leaving, set(impressions.users), oldest_age - retention, idle_limit)
     stored_activity = read_activity(store, batch, stored.links)
-    letters: list[DeadLetter] = []
-    if any(event.kind == "forget" for _, event, _ in instructions):
-        letters = dead_letters.that_name(store, {*leaving, *stored.links})
-    of_items = {event.item for _, event, _ in instructions if event.model_fields_set & {"deleted", *ATTRIBUTE_FIELDS}}
+    item_events = [event for _, event, _ in instructions if isinstance(event, ItemEvent)]
+    of_items = {event.item for event in item_events if event.model_fields_set & {"deleted", *ATTRIBUTE_FIELDS}}
     stored_attributes = attributes.read(
         store, [registry.numbers[item] for item in of_items if item in registry.numbers]
     )
 
     # Compute, with no I/O.
-    pending = PendingCommit(replica, stored, stored_attributes, PendingActivity(stored_activity, batch), head)
-    pending.overtaken = batch.overtaken
-    pending.apply(interactions, impressions, instructions)
+    post = Post(store.index, store.settings.shards)
+    pending = PendingCommit(replica, stored, stored_attributes, stored_activity, batch, head, post)
+    for account in joined.keys() & batch.tombstones.keys():
+        pending.users.copy_tombstone(account, batch.tombstones[account])
+    pending.apply(interactions, impressions, instructions, INSTRUCTIONS | RECEIVERS)
     if coming:
         pending.expect(coming)
     if pending.items.new_names and not store.keeps_items:
@@ -108,7 +117,8 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch, com
     if head.training_share < 1 and batch.undated.isdisjoint(interactions.times):  # undated events have no rate
         pending.training = [sampling.sampled(*run, head.training_share, head.events) for run in pending.training]
     before, after = pending.users.before_and_after()
-    user_changes = pending.users.changes(before, after, pending.guests.links, pending.clock.age, retention * TICK)
+    linked = set(filter(post.is_local, pending.guests.links))
+    user_changes = pending.users.changes(before, after, linked, pending.clock.age, retention * TICK)
     rating_changes = _rating_changes(before, after)
     item_changes = pending.items.changes()
     item_totals = as_totals(item_changes, registry, [item.number for item in pending.items.removed])
@@ -126,12 +136,13 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch, com
     # Write: the offsets, the users' state, the items' state.
     offsets.advance(transaction, batch.spans)
     busiest.count(transaction, pending.counted_users, np.concatenate(pending.counted_items))
-    head.events += len(pending.counted_users) + pending.counted_only
-    _write_dead_letters(transaction, rejects, pending.users.forgotten, letters)
+    if pending.delivery is None:  # or else the shards that sent them have counted them
+        head.events += len(pending.counted_users) + pending.counted_only
 
     users.write(transaction, user_changes)
     guests.write(transaction, pending.guests.changed, pending.guests.named_before)
     activity_bytes = _write_activity(transaction, pending.activity, pending.clock.settled, retention)
+    has_sent = _write_letters_and_parcels(transaction, rejects, pending)  # now that they have experiments' visitors
     stale_note = lists.note_stale(transaction, list(user_changes.profiles)) if store.keeps_users else None
 
     if rating_changes:
@@ -156,7 +167,7 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch, com
     cost = (
         1 + 25 * len(after[0]) + 500 * (len(entry.metadata) + len(entry.removed)) + 400 * (commands + 10 * len(leaving))
     )
-    return Commit(report, entry, user_changes, stale_note, cost + activity_bytes // 4)
+    return Commit(report, entry, user_changes, stale_note, cost + activity_bytes // 4, has_sent)
 
 
 def _rating_changes(before: Ragged, after: Ragged) -> sums.RatingChanges | None:
@@ -200,17 +211,15 @@ def _note_gathering(transaction: Transaction, replica: Replica, pending: Pending
     transaction.deleted_items = pending.items.deleted
 
 
-def _write_dead_letters(
-    transaction: Transaction, rejects: list[Reject], forgotten: set[str], letters: list[DeadLetter]
-) -> None:
-    """Store the rejects, and erase every letter that names a forgotten user. Those among the rejects still count."""
-    kept = rejects
-    if forgotten:
-        names_one = dead_letters.naming(forgotten)
-        dead_letters.remove(transaction, [letter.id for letter in letters if names_one(letter.payload)])
-        kept = [reject for reject in rejects if not names_one(reject.payload)]
-        transaction.head.rejected += len(rejects) - len(kept)
-    dead_letters.add(transaction, kept)
+def _write_letters_and_parcels(transaction: Transaction, rejects: list[Reject], pending: PendingCommit) -> bool:
+    """The hub keeps the dead letters. Says whether there are any parcels."""
+    contents = {receiver: parcels.encode(messages) for receiver, messages in pending.post.messages.items()}
+    if transaction.store.keeps_items:
+        dead_letters.add_and_erase(transaction, rejects, pending.users.forgotten)
+    elif rejects or pending.users.forgotten:
+        contents[HUB] = parcels.encode(parcels.Letters(rejects, pending.users.forgotten))
+    outbox.send(transaction, contents)
+    return bool(contents)
 
 
 def _write_activity(transaction: Transaction, pending: PendingActivity, now: float, retention: float) -> int:

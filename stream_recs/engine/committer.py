@@ -1,10 +1,12 @@
 """Takes a batch to the parts of its namespace that it concerns, with one commit in each."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 from stream_recs.engine.commit import Commit, UnknownItems, prepare_commit
+from stream_recs.engine.parcels.accounts import with_accounts
+from stream_recs.engine.parcels.courier import Courier
 from stream_recs.engine.refresh import Refresher
 from stream_recs.engine.splitting import part_of, places_in, split
 from stream_recs.engine.sync import Sync
@@ -21,17 +23,19 @@ NO_INTERACTIONS = Interactions()
 class Outcome(NamedTuple):
     report: Report
     cost: int  # that of the largest commit. It is 0 if there was none, since the events had been counted before
+    has_sent: bool = False  # any parcels
 
 
 class Committer:
     def __init__(self, sync: Sync, refresher: Refresher) -> None:
         self._sync, self._refresher = sync, refresher
         self._store, self._writer = sync.store, sync.writer
+        self._courier = Courier(sync, self._commit_delivery)
 
     def commit(self, batch: Batch, wait_for_replicas: bool) -> Outcome:
         if len(self._store.parts) == 1:
             return self._commit(HUB, batch, wait_for_replicas)
-        reports, costs = zip(*self._commit_to_each_part(batch, wait_for_replicas), strict=True)
+        reports, costs, _ = zip(*self._commit_to_each_part(batch, wait_for_replicas), strict=True)
         rejects = sorted(reject for report in reports for reject in report.rejects)
         ignored = sorted(place for report in reports for place in report.ignored)
         return Outcome(Report(len(batch) - len(rejects) - len(ignored), rejects, ignored), max(costs))
@@ -41,13 +45,19 @@ class Committer:
         if self._sync.replica.gathering.waiting:
             self._commit(HUB, Batch(self._sync.replica.settings), wait_for_replicas=False)
 
+    def deliver(self) -> None:
+        """Deliver all parcels, also those of a writer that has died. Call it within `Writer.persist`."""
+        if len(self._store.parts) > 1:
+            self._courier.deliver_all()
+
     def _commit_to_each_part(self, batch: Batch, wait_for_replicas: bool) -> Iterator[Outcome]:
         """The hub goes first if the shards need anything of it, and last to gather their commits.
 
         A writer may die between any two commits. The batch is then read again, and each part skips what it has.
         """
-        parts, catch_up = split(batch, len(self._store.shards)), partial(self._writer.persist, self._sync.catch_up)
+        catch_up = partial(self._writer.persist, self._sync.catch_up)
         catch_up()
+        parts = split(self._writer.persist(lambda: with_accounts(batch, self._sync.session)), len(self._store.shards))
         catalogue = parts.catalogue
         if catalogue and offsets.are_past(offsets.of_part(self._store, batch.spans), batch.spans):
             yield from map(_skipped, catalogue)
@@ -57,9 +67,14 @@ class Committer:
         for part in catalogue:
             yield self._commit(HUB, part, False, batch.interactions if part is catalogue[-1] else NO_INTERACTIONS)
 
-        for index, part in enumerate(parts.shards, 1):
-            if part.spans or part.interactions or part.impressions or part.instructions:
-                yield self._commit_unless_past(index, part, wait_for_replicas)
+        outcomes = [
+            self._commit_unless_past(index, part, wait_for_replicas)
+            for index, part in enumerate(parts.shards, 1)
+            if part.spans or part.interactions or part.impressions or part.instructions
+        ]
+        yield from outcomes
+        if any(outcome.has_sent for outcome in outcomes):
+            self._writer.persist(self._courier.deliver_to_shards)
 
         catch_up()  # so that little is left to read in the hub's turn
         yield self._commit_unless_past(HUB, parts.last, wait_for_replicas)
@@ -85,11 +100,26 @@ class Committer:
                     return _skipped(batch)
                 raise
 
+    def _commit_delivery(self, index: int, open_parcels: Callable[[Transaction], Batch]) -> bool:
+        """It waits for no replica, since parcels that a shard loses are delivered again."""
+
+        def prepare(transaction: Transaction) -> Commit:
+            return self._prepare(open_parcels(transaction), NO_INTERACTIONS, transaction)
+
+        while True:
+            try:
+                return self._land(index, prepare, wait_for_replicas=False).has_sent
+            except UnknownItems as unknown:
+                self._commit(HUB, Batch(self._sync.replica.settings), False, unknown.interactions)
+
     def _commit(
         self, index: int, batch: Batch, wait_for_replicas: bool, coming: Interactions = NO_INTERACTIONS
     ) -> Outcome:
         """One commit to one part. A hub is told which interactions are `coming` to its shards."""
-        commit = self._writer.commit(partial(self._prepare, batch, coming), wait_for_replicas, index)
+        return self._land(index, partial(self._prepare, batch, coming), wait_for_replicas)
+
+    def _land(self, index: int, prepare: Callable[[Transaction], Commit], wait_for_replicas: bool) -> Outcome:
+        commit = self._writer.commit(prepare, wait_for_replicas, index)
         replica, users = self._sync.replica, commit.users
         is_next = commit.entry.parent == replica.position(index).token  # if not, it has come by way of the journal
         if is_next:
@@ -99,7 +129,7 @@ class Committer:
         if commit.stale_note:
             changed = users.profiles | dict.fromkeys(users.deleted, b"")
             self._refresher.stale(index).add(changed, users.splits, [commit.stale_note], are_current=is_next)
-        return Outcome(commit.report, commit.cost)
+        return Outcome(commit.report, commit.cost, commit.has_sent)
 
     def _prepare(self, batch: Batch, coming: Interactions, transaction: Transaction) -> Commit:
         self._sync.begin(transaction)

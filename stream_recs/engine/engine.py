@@ -121,7 +121,7 @@ class Engine:
         A caller that reads again whatever a failover loses need not `wait_for_replicas`.
         """
         with self._working():
-            report, cost = self._committer.commit(batch, wait_for_replicas)
+            report, cost, _ = self._committer.commit(batch, wait_for_replicas)
             if len(batch) >= TRAIN_ON_A_THREAD_FROM:
                 self._sync.replica.train_meanwhile()
             if cost:
@@ -139,6 +139,7 @@ class Engine:
 
     def _refresh(self, hurried: bool) -> bool:
         self._restore_lookups()
+        self._committer.deliver()
         heads = current_heads(self._sync.session)
         self._sync.trained(heads[HUB])
         self._agreement.check(heads[HUB])

@@ -5,7 +5,7 @@ Interactions and impressions are applied in runs, as arrays. Every other kind ha
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -14,29 +14,37 @@ import numpy as np
 
 from stream_recs.engine import arrivals, repeat_samples
 from stream_recs.engine.activity.pending import PendingActivity
+from stream_recs.engine.activity.reading import StoredActivity
 from stream_recs.engine.clock import TICK
 from stream_recs.engine.guests import Contributed, PendingGuests
 from stream_recs.engine.interactions import as_records
 from stream_recs.engine.items import PendingItems
+from stream_recs.engine.parcels import late_events
+from stream_recs.engine.parcels.delivery import Delivery
+from stream_recs.engine.parcels.post import Post
 from stream_recs.engine.profiles import PendingProfiles
 from stream_recs.engine.replica import Replica
 from stream_recs.engine.users import PendingUsers
-from stream_recs.ingest.batch import Impressions, Instruction, Interactions
-from stream_recs.ingest.events import BaseEvent, ForgetEvent, ItemEvent, MergeEvent
-from stream_recs.models import profiles
+from stream_recs.ingest.batch import Batch, Impressions, Instruction, Interactions
+from stream_recs.ingest.events import ForgetEvent, ItemEvent, MergeEvent
 from stream_recs.models.arrays import Array, indexed
 from stream_recs.models.content.terms import shortened
 from stream_recs.models.records import in_effect
 from stream_recs.store.attributes import Attributes
 from stream_recs.store.catalogue import Metadata
 from stream_recs.store.dead_letters import Reject
+from stream_recs.store.guests import Login
 from stream_recs.store.head import Head
 from stream_recs.store.journal import ITEM_CHANGE
+from stream_recs.store.parcels import AccountForgotten
 from stream_recs.store.users import StoredUsers
 
 MAX_EXPIRIES = 2500  # of users, and of items, in one commit
 METADATA_FIELDS = set(Metadata.__struct_fields__) & set(ItemEvent.model_fields)
 ATTRIBUTE_FIELDS = {"group", "attributes"}
+
+# Carries out an instruction, given its place, event and time. It returns False if the event came too late to count.
+type CarryOut = Callable[[PendingCommit, int, Any, float], bool]
 
 
 class PendingCommit:
@@ -45,14 +53,23 @@ class PendingCommit:
         replica: Replica,
         stored: StoredUsers,
         attributes: Mapping[int, Attributes],
-        activity: PendingActivity,
+        activity: StoredActivity,
+        batch: Batch,
         head: Head,
+        post: Post,
     ) -> None:
+        self._batch, self.post, self.delivery = batch, post, batch if isinstance(batch, Delivery) else None
         self._replica, self._history, self.scale = replica, head.history, replica.scale
         self.users, self.items = PendingUsers(stored), PendingItems(replica.registry, attributes)
         self.profiles = PendingProfiles(self.users, self.items, self.scale)
-        self.guests = PendingGuests(dict(stored.links), self.profiles, head.commit)
-        self.activity = activity
+        self.guests = PendingGuests(
+            dict(stored.links),
+            self.profiles,
+            post,
+            head.commit,
+            self.delivery.late if self.delivery is not None else {},
+        )
+        self.activity = PendingActivity(activity, batch, post)
         self.clock, self.latest = replica.registry.clock, replica.registry.clock.now
         self.training: list[tuple[Array, Array]] = []  # sequences and their examples
         self.returns: list[Array] = []
@@ -60,28 +77,33 @@ class PendingCommit:
         self.ignored: list[int] = []  # the places of events that came too late to count
         self.rejects: list[Reject] = []  # events that would take what is stored past a limit
 
-        self.overtaken: Set[int] = frozenset()  # as a batch has them
-        self.counted_only = 0  # those of them that count as interactions
+        self.counted_only = 0  # interactions that are not learned here: those overtaken, and those forwarded
 
         # The interactions that count: all but withdrawals and refunds.
         self.counted_users: list[str] = []
         self.counted_items, self.counted_times = [np.zeros(0, np.int32)], [np.zeros(0)]
         self._coming_items, self._coming_times = np.zeros(0, np.int32), np.zeros(0)
 
-    def apply(self, interactions: Interactions, impressions: Impressions, instructions: Sequence[Instruction]) -> None:
-        """Apply events in the order of their arrival."""
+    def apply(
+        self,
+        interactions: Interactions,
+        impressions: Impressions,
+        instructions: Sequence[Instruction],
+        functions: Mapping[type, CarryOut],
+    ) -> None:
+        """Apply events in the order of their arrival. Each type of instruction has one of these `functions`."""
         applied, shown, kinds = 0, 0, self._replica.kinds
         may_tie = bool(instructions) and (
             interactions.ratings.count(None) < len(interactions)
             or not all(kinds[k].weight for k in set(interactions.kinds))
         )
         for instruction in instructions:
-            if self._breaks_a_run(instruction.event, may_tie):
+            if self._breaks_a_run(instruction.place, instruction.event, may_tie):
                 before = bisect_left(interactions.places, instruction.place)
                 self._interact(interactions[applied:before])
                 self._show(impressions[shown : (shown_before := bisect_left(impressions.places, instruction.place))])
                 applied, shown = before, shown_before
-            if not INSTRUCTIONS[type(instruction.event)](self, *instruction):
+            if not functions[type(instruction.event)](self, *instruction):
                 self.ignored.append(instruction.place)
         self._interact(interactions[applied:] if applied else interactions)
         self._show(impressions[shown:] if shown else impressions)
@@ -92,9 +114,16 @@ class PendingCommit:
         earlier_accounts = link.accounts if link else None
         self.guests.log_in(guest, account, ts, place)
         if earlier_accounts is None:
-            self.activity.merge(guest, self.guests.account_of(guest))
+            self.activity.merge(guest, into := self.guests.account_of(guest), ts)
+            for its_guest in self.guests.of(guest):
+                self.guests.rename(its_guest, guest, into, ts)
         elif earlier_accounts != {account}:
-            self.activity.reassign(guest, earlier_accounts, self.guests.links[guest])
+            self.activity.reassign(guest, earlier_accounts, self.guests.links[guest], ts)
+
+    def forget_account(self, notice: AccountForgotten, later: Collection[Login] = ()) -> None:
+        """Take it out of one guest's link, except for `later` logins. Its present guest is forgotten with it."""
+        if self.guests.forget(notice, later):
+            self.users.forget(notice.guest, notice.ts, notice.latest_erased)
 
     def expect(self, coming: Interactions) -> None:
         """Give numbers to the items of interactions that are coming to a hub's shards."""
@@ -123,10 +152,11 @@ class PendingCommit:
         return arrivals.among(self.items.listed_at, self._replica.registry, items, times, self._history)
 
     def expire_users(self) -> None:
-        """Let go of the visitors and guests that have been idle for the retention period."""
+        """Let go of the visitors and guests that have been idle for the retention period, and of unused copies."""
         self.users.expire(self.clock.age - self._replica.retention)
         for user in self.users.expired:
             self.guests.unlink(user)
+        self.guests.drop_unused_copies()
 
     def expire_items(self) -> None:
         """The same for items. Those that shards are using or have just used are not idle."""
@@ -138,12 +168,14 @@ class PendingCommit:
             idle = np.setdiff1d(registry.idle_since(idle_since), np.concatenate([self._coming_items, *used]))
             self.items.expire(idle, MAX_EXPIRIES)
 
-    def _breaks_a_run(self, event: BaseEvent, may_tie: bool) -> bool:
+    def _breaks_a_run(self, place: int, event: Any, may_tie: bool) -> bool:
         """Whether the interactions before it must be applied first. Most item events and logins need no break.
 
         After a first login those reach the account as late events. That ends the same, unless they `may_tie` with the
         guest's ratings or opinions, are older than a tombstone, or are those of the guest's own guests.
         """
+        if self.delivery is not None:
+            return self.delivery.has_late_events_before(place, event.guest)
         if not isinstance(event, MergeEvent):
             return not isinstance(event, ItemEvent) or bool(event.deleted)
         if link := self.guests.links.get(event.user):
@@ -153,13 +185,19 @@ class PendingCommit:
 
     def _show(self, events: Impressions) -> None:
         events, senders = self._as_owners(events)
+        events, _ = self._forward(events, senders)
         if len(events):
             self.rejects += self.activity.show(events, senders, self.items.known_numbers)
 
     def _interact(self, events: Interactions) -> None:
         events, senders = self._as_owners(events)
-        if self.items.any_deleted:
-            events = self._without_deleted(events, senders)
+        events, forwarded = self._forward(events, senders)
+        if forwarded:
+            self._count_only(forwarded, self._of_deleted_items(forwarded))
+        if gone := self._of_deleted_items(events):  # the models ignore them, but a sale was still made
+            own, events = events.without({*events.places} - gone), events.without(gone)
+            self.activity.act(own, senders, np.full(len(own), -1))
+            self._count_only(own, gone)
         for run in _with_one_sender_each(events, senders) if senders else [events]:
             if len(run):
                 self._learn(run, senders)
@@ -170,6 +208,8 @@ class PendingCommit:
         It also returns the guests who sent them, by place.
         """
         senders = {}
+        if self.delivery is not None:
+            events = late_events.without_misdirected(events, self.delivery.late, self.guests, self.users, self.post)
         if owners := self.guests.owners(events):
             senders = {events.places[k]: events.users[k] for k in owners}
             # An event of a forgotten account gets no user, and is left out below.
@@ -184,26 +224,29 @@ class PendingCommit:
             events = self._ignoring(events, too_late)
         return events, senders
 
-    def _without_deleted(self, events: Interactions, senders: dict[int, str]) -> Interactions:
-        """The models ignore an event that is older than its item's deletion, but the sale was still made.
+    def _forward[Events: (Interactions, Impressions)](
+        self, events: Events, senders: dict[int, str]
+    ) -> tuple[Events, Events | None]:
+        """Returns the events that stay, and any that it has sent to accounts in other shards."""
+        if not (senders and self.post.other_shards(set(events.users))):
+            return events, None
+        return late_events.forward(events, senders, self._batch, self.guests, self.post)
 
-        One that arrived before the deletion, and was overtaken by it on the way to its shard, still counts.
-        """
-        of_items = zip(events.places, events.items, events.times, strict=True)
-        deleted_at, overtaken = self.items.deletion_time, self.overtaken
-        gone = {
+    def _of_deleted_items(self, events: Interactions) -> set[int]:
+        """The places of those that are older than their items' deletions."""
+        deleted_at, overtaken = self.items.deletion_time, self._batch.overtaken
+        of_items = zip(events.places, events.items, events.times, strict=True) if self.items.any_deleted else ()
+        return {
             place
             for place, item, ts in of_items
             if ts < deleted_at(item) or (place in overtaken and ts == deleted_at(item))
         }
-        if gone:
-            own = events.without({*events.places} - gone)
-            self.activity.act(own, senders, np.full(len(own), -1))
-            self.ignored += gone - overtaken
-            own = own.without(gone - overtaken)
-            records = as_records([0] * len(own), own.kinds, own.ratings, own.times, self._replica.kinds, self.scale)
-            self.counted_only += int(in_effect(records).sum())
-        return events.without(gone)
+
+    def _count_only(self, events: Interactions, of_deleted_items: set[int]) -> None:
+        """An event of a deleted item counts only if it arrived first, and was overtaken on the way to its shard."""
+        own = self._ignoring(events, list(of_deleted_items - self._batch.overtaken))
+        records = as_records([0] * len(own), own.kinds, own.ratings, own.times, self._replica.kinds, self.scale)
+        self.counted_only += int(in_effect(records).sum())
 
     def _ignoring[Events: (Interactions, Impressions)](self, events: Events, places: list[int]) -> Events:
         self.ignored += places
@@ -269,13 +312,13 @@ def _merge(pending: PendingCommit, place: int, event: MergeEvent, ts: float) -> 
 
 def _forget(pending: PendingCommit, _place: int, event: ForgetEvent, ts: float) -> bool:
     erased, guests = pending.profiles.take(event.user), pending.guests
-    pending.profiles.withdrawals.append(profiles.withdrawals_of(erased, pending.scale))
+    pending.profiles.withdraw(erased)
     latest_erased = float(np.maximum(erased["ts"], erased["rated_at"]).max(initial=-1))
-    for user in [event.user, *(guest for guest in guests.of(event.user) if guests.account_of(guest) == event.user)]:
-        guests.unlink(user)
-        pending.users.forget(user, ts, latest_erased)
+    guests.unlink(event.user)
+    pending.users.forget(event.user, ts, latest_erased)
     pending.activity.erase(event.user)
-    guests.rename(event.user, None)  # where someone else has logged in since
+    for guest in guests.of(event.user):
+        pending.forget_account(AccountForgotten(guest, event.user, ts, guests.links[guest].logins, latest_erased))
     return True
 
 
@@ -301,8 +344,8 @@ def _catalogue(pending: PendingCommit, place: int, event: ItemEvent, ts: float) 
     return True
 
 
-# What carries out each kind that is no interaction. It returns False if the event came too late to count.
-INSTRUCTIONS: dict[type[BaseEvent], Callable[[PendingCommit, int, Any, float], bool]] = {
+# What carries out each kind that is no interaction.
+INSTRUCTIONS: dict[type, CarryOut] = {
     MergeEvent: _merge,
     ForgetEvent: _forget,
     ItemEvent: _catalogue,

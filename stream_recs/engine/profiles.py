@@ -38,6 +38,11 @@ class PendingProfiles:
         self._count(np.append(history["item"][in_effect(history)], evicted[self.items.exist(evicted)]), -1)
         return history
 
+    def withdraw(self, history: Array) -> None:
+        """Take the weight of a history that is erased out of the decayed counts."""
+        read_only = np.frombuffer(history.tobytes(), INTERACTION)  # or the kernel would be compiled twice
+        self.withdrawals.append(profiles.withdrawals_of(read_only, self._scale))
+
     def withdraw_shared(self, account: str, history: Array) -> None:
         """Before a guest's history joins an account: of an item that both have, only the stronger is to count."""
         own, _ = self._read([account])
@@ -46,7 +51,7 @@ class PendingProfiles:
             pair = [np.frombuffer(each.tobytes(), INTERACTION) for each in (own[in_own], history[in_history])]
             strengths = [profiles.as_sequence(each, self._scale)["strength"] for each in pair]
             weaker = np.sort(np.where(strengths[0] < strengths[1], *pair), order="ts")
-            self.withdrawals.append(profiles.withdrawals_of(np.frombuffer(weaker.tobytes(), INTERACTION), self._scale))
+            self.withdraw(weaker)
 
     def record(self, user: str, item: int) -> bytes:
         """The user's INTERACTION with an item, or nothing."""

@@ -1,7 +1,7 @@
 """What one commit changes about users: profiles, tombstones and expiry. It does no I/O."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Set
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class PendingUsers:
         self.forgotten_at = dict(stored.forgotten_at)
         self.forgotten: set[str] = set()  # by this commit
         self.expired: list[str] = []
+        self._copied: set[str] = set()  # their tombstones
         self._rewritten: set[str] = set()  # nothing that was taken from their profiles may stay in the older parts
         self._evicted: dict[str, Evicted] = {}
         self._erased_until: dict[str, float] = {}
@@ -51,11 +52,21 @@ class PendingUsers:
     def predates_forgetting(self, user: str, ts: float) -> bool:
         return ts < self.forgotten_at.get(user, 0)
 
+    def was_forgotten_by(self, user: str, ts: float) -> bool:
+        """For what comes from another shard, and may have been sent before the `forget`. So that also wins a tie."""
+        return user in self.forgotten_at and ts <= self.forgotten_at[user]
+
     def forget(self, user: str, ts: float, latest_erased: float) -> None:
         self.forgotten.add(user)
         self.forgotten_at[user] = max(ts, self.forgotten_at.get(user, 0))
         if latest_erased >= self.forgotten_at[user]:
             self._erased_until[user] = max(math.nextafter(latest_erased, math.inf), self._erased_until.get(user, 0))
+
+    def copy_tombstone(self, user: str, ts: float) -> None:
+        """Keep that of an account in another shard, so that its guests' old events are ignored here already."""
+        if ts > self.forgotten_at.get(user, 0):
+            self._copied.add(user)
+            self.forgotten_at[user] = ts
 
     def expire(self, idle_since: float) -> None:
         """Find the visitors and guests who were last stamped before the stream had this age."""
@@ -67,10 +78,8 @@ class PendingUsers:
         before = [self._stored.profiles.whole[user] for user in self.profiles]
         return encoding.joined(before, INTERACTION), encoding.joined(list(self.profiles.values()), INTERACTION)
 
-    def changes(
-        self, before: Ragged, after: Ragged, links: Mapping[str, object], age: float, tick: float
-    ) -> UserChanges:
-        """`links` has the guests who are still linked."""
+    def changes(self, before: Ragged, after: Ragged, linked: Set[str], age: float, tick: float) -> UserChanges:
+        """`linked` has the shard's own guests who are still linked."""
         stored, older = self._stored, self._stored.profiles.older
         kept = {user: profile for user, profile in self.profiles.items() if profile}
         deleted = [*(user for user, profile in self.profiles.items() if not profile), *self.expired]
@@ -81,8 +90,8 @@ class PendingUsers:
         was_visitor, is_visitor = _have_none(lasting, *before), _have_none(lasting, *after)
         was_blank, is_blank = _have_none(_is_no_refund, *before), _have_none(_is_no_refund, *after)
         is_fresh = was_visitor & (last_seen(*before) // tick == last_seen(*after) // tick)
-        active_guests = [guest for guest in links if guest in stored.profiles.whole]
-        unlinked = [guest for guest in stored.links if guest not in links]
+        active_guests = [guest for guest in linked if guest in stored.profiles.whole]
+        unlinked = [guest for guest in stored.links if guest not in linked]
         return UserChanges(
             profiles=kept,
             splits={
@@ -97,7 +106,7 @@ class PendingUsers:
             stamp=age + tick,
             stamped=[*users[is_visitor & ~is_fresh], *active_guests],
             unstamped=[*users[was_visitor & ~is_visitor], *deleted, *unlinked],
-            forgotten_at={user: self.forgotten_at[user] for user in self.forgotten},
+            forgotten_at={user: self.forgotten_at[user] for user in self.forgotten | self._copied},
             erased_until=self._erased_until,
         )
 

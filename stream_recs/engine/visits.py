@@ -1,6 +1,8 @@
 """Whose each of a merged guest's events is, and how much of that a link remembers."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from itertools import compress
 from operator import attrgetter
 
 from stream_recs.models.audiences import VISIT_GAP
@@ -20,7 +22,7 @@ def owners(link: Link, events: Sequence[GuestEvent]) -> list[str | None]:
     >>> owners(link, [GuestEvent(ts, 0, b"") for ts in (0, 50_000, 90_000, 200_000)])
     ['ann', 'ann', 'bob', 'bob']
     """
-    if len({login.account for login in link.logins}) == 1:
+    if not is_shared(link):
         return [link.account] * len(events)
     moments: list[Login | GuestEvent] = [*events, *link.logins]
     found: list[str | None] = [None] * len(events)
@@ -39,8 +41,36 @@ def owners(link: Link, events: Sequence[GuestEvent]) -> list[str | None]:
     return found
 
 
+def owners_of_more(link: Link, events: Sequence[GuestEvent]) -> list[str | None]:
+    """As `owners`, for events that the link does not have. Those that it has may join a visit up."""
+    return owners(link, [*events, *events_of(link)] if is_shared(link) else events)[: len(events)]
+
+
+def is_shared(link: Link) -> bool:
+    return len({login.account for login in link.logins}) > 1
+
+
 def events_of(link: Link) -> list[GuestEvent]:
-    return [event for contribution in link.contributions for event in contribution.events]
+    """Those of its contributions, in order, and then those that went to other shards."""
+    return [event for contribution in link.contributions for event in contribution.events] + link.elsewhere
+
+
+def times_of(events: Iterable[GuestEvent]) -> list[GuestEvent]:
+    return [GuestEvent(event.ts, event.arrival, b"") for event in events]
+
+
+def note_elsewhere(link: Link, events: Iterable[GuestEvent]) -> None:
+    """Remember when some events that go to another shard happened, since they may join a visit up."""
+    link.elsewhere += times_of(events)
+    if len(link.elsewhere) > USUAL_EVENTS:
+        latest = sorted(link.elsewhere, key=_in_order)[-MAX_EVENTS:]
+        first_recent = bisect_right(latest, latest[-1].ts - LONGEST_VISIT, key=attrgetter("ts"))
+        link.elsewhere = latest[min(first_recent, len(latest) - USUAL_EVENTS) :]
+
+
+def is_among(login: Login, logins: Iterable[Login]) -> bool:
+    """Its account may have another name there."""
+    return _in_order(login) in map(_in_order, logins)
 
 
 def add_login(link: Link, login: Login) -> None:
@@ -52,6 +82,14 @@ def add_login(link: Link, login: Login) -> None:
         if not (dropped := next(between, 0)):
             link.contributions = [each for each in link.contributions if each.account != accounts[0]]
         del logins[dropped]
+
+
+def set_logins(link: Link, logins: list[Login]) -> None:
+    """Keep only the events of accounts that these name. As in `add_login`, the oldest login takes its events along."""
+    has_dropped_oldest = len(link.logins) == MAX_LOGINS and not is_among(link.logins[0], logins)
+    kept = {login.account for login in logins} - ({link.logins[0].account} if has_dropped_oldest else set())
+    link.logins, link.contributions = logins, [each for each in link.contributions if each.account in kept]
+    link.elsewhere = list(compress(link.elsewhere, owners(link, link.elsewhere)))
 
 
 def trimmed(contributions: list[Contribution]) -> list[Contribution]:

@@ -17,6 +17,11 @@ class _Table:
     def __getitem__(self, part: slice) -> Self:
         return type(self)(*(column[part] for column in vars(self).values()))
 
+    def append(self, *row: object) -> None:
+        """Add one event, with a value for each column."""
+        for column, value in zip(vars(self).values(), row, strict=True):
+            column.append(value)
+
     def without(self, places: Iterable[int]) -> Self:
         if not (dropped := set(places)):
             return self

@@ -63,6 +63,7 @@ class Batch(Checker):
         self.skipped: list[int] = []  # places
         self.rejects: list[Reject] = []
         self.overtaken: set[int] = set()  # places; in a shard's part, those whose items the hub has deleted since
+        self.tombstones: dict[str, float] = {}  # of the accounts that its merges name, if there are several shards
         self.spans: dict[str, Span] = {}
         self._size = self._rejected_bytes = 0
 

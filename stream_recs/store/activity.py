@@ -55,6 +55,11 @@ class Period(NamedTuple):
     log: Log
     number: int  # since 1970
 
+    @classmethod
+    def named(cls, name: str) -> Period:
+        log, number = name.split()
+        return cls(LOGS[log], int(number))
+
     @property
     def end(self) -> int:
         return (self.number + 1) * self.log.period
@@ -75,8 +80,7 @@ Records = dict[Period, dict[str, bytes]]  # by user; those who have none have b"
 
 def periods(store: Store) -> dict[Period, float]:
     """Those that are stored, each with the time at which it expires."""
-    stored = ((field.decode().split(), expiry) for field, expiry in store.redis.hgetall(store.keys.periods).items())
-    return {Period(LOGS[log], int(number)): float(expiry) for (log, number), expiry in stored}
+    return {Period.named(name.decode()): float(at) for name, at in store.redis.hgetall(store.keys.periods).items()}
 
 
 def read(store: Store, stored: Collection[Period], users: list[str], since: Mapping[Log, Array]) -> Records:

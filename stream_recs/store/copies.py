@@ -47,7 +47,7 @@ def record(transaction: Transaction) -> None:
     if transaction.store.keeps_users:
         return
     keys, head = transaction.keys, transaction.head
-    unrecorded = keys.offsets, keys.dead_letters, keys.receipts
+    unrecorded = keys.offsets, keys.dead_letters, keys.parcels, keys.receipts
     if commands := [command for command in transaction.writes if command[1] not in unrecorded]:
         parent, head.copies, head.copies_token = head.copies_token, head.copies + 1, transaction.token
         packed = _encode(Record(parent, head, commands, transaction.deleted_items))

@@ -57,6 +57,17 @@ def add(transaction: Transaction, rejects: Sequence[Reject]) -> None:
         transaction.write("XADD", transaction.keys.dead_letters, "MAXLEN", KEPT, "*", *fields)
 
 
+def add_and_erase(transaction: Transaction, rejects: Sequence[Reject], forgotten: Collection[str]) -> None:
+    """Store the rejects, and erase every letter that names a forgotten user. Those among the rejects still count."""
+    kept = rejects
+    if forgotten:
+        names_one = naming(forgotten)
+        remove(transaction, [letter.id for letter in latest_first(transaction.store) if names_one(letter.payload)])
+        kept = [reject for reject in rejects if not names_one(reject.payload)]
+        transaction.head.rejected += len(rejects) - len(kept)
+    add(transaction, kept)
+
+
 def remove(transaction: Transaction, ids: Collection[str]) -> None:
     transaction.write_all("XDEL", transaction.keys.dead_letters, ids)
 
@@ -105,11 +116,6 @@ def naming(users: Collection[str]) -> Callable[[bytes], bool]:
         return bool(mentions.find_matches_as_indexes(payload)) if named is None else any(u in users for u in named)
 
     return names_one
-
-
-def that_name(store: Store, users: Collection[str]) -> list[DeadLetter]:
-    names_one = naming(users)
-    return [letter for letter in latest_first(store) if names_one(letter.payload)]
 
 
 def latest_first(store: Store) -> Iterator[DeadLetter]:

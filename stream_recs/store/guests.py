@@ -3,8 +3,8 @@
 A guest is a browser, and several people may share it. So a link keeps the guest's logins, and what the guest's latest
 events did to each account, so that a visit can be taken back when it turns out to be someone else's.
 
-With shards, the link is in the guest's shard. Each shard that has one of its accounts has a copy of the logins, and keeps
-the contributions to its own accounts. parcels.py says how they stay in step.
+With shards, the link is in the guest's shard. Each shard that has one of its accounts has a copy of the logins, and
+keeps the contributions to its own accounts. parcels.py says how they stay in step.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -13,6 +13,8 @@ import msgspec
 
 from stream_recs.store.connection import Store
 from stream_recs.store.transaction import Transaction
+
+PLACES = 1 << 32  # an `arrival` is its commit's number times this, plus its place in the batch
 
 
 class Login(msgspec.Struct, array_like=True, gc=False):
@@ -76,6 +78,11 @@ def of_accounts(store: Store, accounts: Collection[str]) -> list[str]:
     for account in accounts:
         pipeline.smembers(store.keys.guests + account)
     return [guest.decode() for own in pipeline.execute() for guest in own]
+
+
+def read_all_shards(store: Store, users: Collection[str]) -> dict[str, Link]:
+    """As `read`, from each guest's own shard."""
+    return {guest: link for shard, own in store.by_shard(users).items() for guest, link in read(shard, own).items()}
 
 
 def write(transaction: Transaction, links: Mapping[str, Link | None], named_before: Mapping[str, set[str]]) -> None:

@@ -48,7 +48,7 @@ def placements(store: Store, days: Collection[int]) -> dict[int, set[int]]:
 
 
 def write(transaction: Transaction, changes: Changes, names: Mapping[int, str]) -> None:
-    """`names` has at least the placements that are new on their day."""
+    """`names` has the placements that the commit's impressions were shown at."""
     store, by_key = transaction.store, defaultdict[str, dict[int, Counts]](lambda: defaultdict(no_counts))
     for (day, placement), counts in changes.items():
         for key in (_key(store, day), store.keys.outcomes) if any(counts) else ():
@@ -59,10 +59,16 @@ def write(transaction: Transaction, changes: Changes, names: Mapping[int, str]) 
     for (key, own), found in zip(by_key.items(), pipeline.execute(), strict=True):
         values = {}
         for (placement, counts), stored in zip(own.items(), found, strict=True):
-            name, before = _decode(stored) if stored else (names.get(placement, str(placement)), no_counts())
+            name, before = _decode(stored) if stored else (names.get(placement) or _name(store, placement), no_counts())
             values[placement] = msgspec.json.encode((name, _sum(before, counts)))
         transaction.write_pairs("HSET", key, values.items())
     transaction.write_pairs("ZADD", store.keys.outcome_days, ((day, day) for day in {day for day, _ in changes}))
+
+
+def _name(store: Store, placement: int) -> str:
+    """A showing that a merge has brought from another shard has only its placement's checksum."""
+    stored = next(filter(None, (shard.redis.hget(shard.keys.outcomes, placement) for shard in store.shards)), None)
+    return _decode(stored)[0] if stored else str(placement)
 
 
 def totals(store: Store, days: int | None = None) -> dict[str, Outcomes]:

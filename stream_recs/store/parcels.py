@@ -28,6 +28,7 @@ class LinkCopy(Message):
 
     link: Link  # without logins if the guest is no longer linked
     has_new_login: bool
+    renamed_at: float  # the time of the merge that has just given logins another account, or 0
 
     @property
     def users(self) -> Collection[str]:
@@ -57,6 +58,7 @@ class LateInteraction(LateEvent):
     kind: str
     rating: float | None
     value: float | None
+    is_overtaken: bool  # by its item's deletion
 
 
 class LateImpression(LateEvent):
@@ -83,6 +85,7 @@ class AccountChange(Message):
     """From an account's shard to the home of one of its guests."""
 
     account: str
+    ts: float
     logins: list[Login]  # that the copy had. Any others came after the change
 
 
@@ -96,7 +99,6 @@ class AccountMerged(AccountChange):
 
 
 class AccountForgotten(AccountChange):
-    ts: float
     latest_erased: float
 
     @property

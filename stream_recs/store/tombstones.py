@@ -32,6 +32,14 @@ def read(store: Store, users: Sequence[str], namespaces: Collection[str]) -> dic
     return times
 
 
+def of_users(store: Store, users: Collection[str]) -> dict[str, float]:
+    """As `read`, from each user's own shard and under all the names that it has."""
+    times: dict[str, float] = {}
+    for shard, own in store.by_shard(users).items():
+        times |= read(shard, own, {store.settings.namespace, *ancestors(shard)})
+    return times
+
+
 def write(transaction: Transaction, forgotten_at: Mapping[str, float], erased_until: Mapping[str, float]) -> None:
     """A `forget` also erases events that are dated after it. `erased_until` keeps those out of copies."""
     keys, namespace = transaction.keys, transaction.store.settings.namespace

@@ -12,11 +12,12 @@ from itertools import chain
 import numpy as np
 
 from stream_recs.engine.activity.logs import Logs
-from stream_recs.engine.activity.pending import PendingActivity
+from stream_recs.engine.activity.pending import Move, PendingActivity
 from stream_recs.store import experiments
 from stream_recs.store.activity import CLICKS, LINES, Period, Records
 from stream_recs.store.experiment_sums import Visitor
 from stream_recs.store.experiments import Experiment
+from stream_recs.store.parcels import MovedActivity
 from stream_recs.store.transaction import Transaction
 
 # An impression that may expose its owner: the owner, its time, and the id that it named, which decides the arm.
@@ -28,7 +29,7 @@ def write(transaction: Transaction, activity: PendingActivity, changed_records: 
         return
     before = Logs({period: own for period, own in activity.stored.records.items() if period.log in (CLICKS, LINES)})
     acted = {period: own.keys() for period, own in changed_records.items() if period.log in (CLICKS, LINES)}
-    moved = {user for move in activity.moves for user in move if user is not None}
+    moved = {user for move in activity.moves for user in move if isinstance(user, str)}
     for experiment in experiments.read_all(transaction.store):
         changed = moved.union(*(users for period, users in acted.items() if _overlaps(period, experiment)))
         exposures = _exposures(experiment, activity)
@@ -48,8 +49,8 @@ def write(transaction: Transaction, activity: PendingActivity, changed_records: 
             for owner, ts, sender in exposures.get(step, ()):
                 if owner in changed:
                     _join(visitors, owner, Visitor(ts, experiment.arm_of(sender)))
-            if move and (record := visitors.pop(move[0], None)) and move[1] is not None:
-                _join(visitors, move[1], record)
+            if move:
+                _move(visitors, move, experiment.salt)
         new = _with_actions(visitors, activity.logs, experiment.end, sign=1)
         if new != old:
             experiments.replace_visitors(transaction, experiment, old, new)
@@ -70,6 +71,15 @@ def _exposures(experiment: Experiment, activity: PendingActivity) -> dict[int, l
             if events.placements[k] == experiment.placement
         ]
     return found
+
+
+def _move(visitors: dict[str, Visitor], move: Move, salt: str) -> None:
+    source, target = move
+    record = visitors.pop(source, None) if isinstance(source, str) else source.visitors.get(salt)
+    if record and isinstance(target, MovedActivity):
+        target.visitors[salt] = record
+    elif record and isinstance(target, str):
+        _join(visitors, target, record)
 
 
 def _join(visitors: dict[str, Visitor], user: str, record: Visitor) -> None:

@@ -1,7 +1,7 @@
 """The logs of a commit's users, as arrays of records that can be added to and replaced. It does no I/O."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -67,6 +67,16 @@ class Logs:
                 own[user] = b""
                 if to is not None:
                     own[to] += records
+
+    def take(self, user: str) -> dict[str, bytes]:
+        """Remove a user's records, and return them by the names of their periods."""
+        taken = {period.name: own[user] for period, own in self.records.items() if own.get(user)}
+        self.move(user, None)
+        return taken
+
+    def put(self, user: str, taken: Mapping[str, bytes]) -> None:
+        for name, records in taken.items():
+            self.of_period(Period.named(name))[user] += records
 
     def changes_since(self, stored: Records) -> Records:
         changes = {}

@@ -5,7 +5,7 @@ Events are added to their owners' logs as they come. `settle` then works out the
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from itertools import chain, compress
+from itertools import chain, compress, filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from stream_recs.engine.activity.logs import Logs
 from stream_recs.engine.activity.placements import past_the_limit
 from stream_recs.engine.activity.reading import StoredActivity, log_of
 from stream_recs.engine.activity.records import Senders, as_actions, as_headers, as_showings
+from stream_recs.engine.parcels.post import Post
 from stream_recs.ingest.batch import Batch, Impressions, Interactions
 from stream_recs.models.activity import NOT_SHOWN, checksums
 from stream_recs.models.arrays import Array, indexed
@@ -24,6 +25,7 @@ from stream_recs.models.attribution import match_refunds
 from stream_recs.store.activity import CLICKS, LINES, SHOWINGS, Log
 from stream_recs.store.dead_letters import Reject
 from stream_recs.store.guests import GuestEvent, Link
+from stream_recs.store.parcels import MovedActivity
 
 # An event that is not yet settled, and which concerns `length` items.
 _UNSETTLED = np.dtype([("owner", "<i8"), ("ts", "<f8"), ("is_answer", "?"), ("length", "<i8")])
@@ -42,13 +44,20 @@ class Shown(NamedTuple):
     earlier_moves: int  # how many of the commit's `moves` came before them
 
 
+class Move(NamedTuple):
+    """All of a user's records go to another user, or to None if they are erased. Either end may be a message."""
+
+    source: str | MovedActivity
+    target: str | MovedActivity | None
+
+
 class PendingActivity:
-    def __init__(self, stored: StoredActivity, batch: Batch) -> None:
-        self.stored, self._batch = stored, batch
+    def __init__(self, stored: StoredActivity, batch: Batch, post: Post) -> None:
+        self.stored, self._batch, self._post = stored, batch, post
         self.logs = Logs(stored.records)
         self.outcomes, self.fatigue = PendingOutcomes(), PendingFatigue(stored.fatigue)
         self.impressions: list[Shown] = []
-        self.moves: list[tuple[str, str | None]] = []  # each user whose records all went to another, or were erased
+        self.moves: list[Move] = []
 
         self._settled = Logs(stored.records)
         self._unsettled: dict[str, int] = {}  # users, each with its index as an owner
@@ -76,22 +85,43 @@ class PendingActivity:
                 own = events if is_own.all() else events.without(compress(events.places, ~is_own))
                 self._add_actions(log, own, senders, items[is_own])
 
-    def merge(self, guest: str, account: str) -> None:
-        self._move(guest, account)
-        self._reopen([guest, account])
+    def merge(self, guest: str, account: str, ts: float) -> None:
+        """`ts` is that of the login."""
+        if guest in self._unsettled:
+            self.settle()
+        if self._post.is_local(account):
+            self.logs.move(guest, account)
+            self.moves.append(Move(guest, account))
+            self._reopen([guest, account])
+        else:
+            self._settled.move(guest, None)  # the account's shard takes the credits as counted
+            self.moves.append(Move(guest, self._hand_over(guest, account, ts, self.logs.take(guest))))
+
+    def receive(self, moved: MovedActivity) -> None:
+        """Make what has come from another shard the guest's again, to be moved on as if it had been here all along."""
+        if moved.guest in self._unsettled:
+            self.settle()
+        for logs in (self.logs, self._settled):
+            logs.put(moved.guest, moved.records)
+        self.moves.append(Move(moved, moved.guest))
+        if moved.shown_at is not None:
+            self.fatigue.shown_at = max(self.fatigue.shown_at or 0, moved.shown_at)
 
     def erase(self, user: str) -> None:
         """What has been counted in the outcomes stays, since it names no one."""
-        self._move(user, None)
-        self._settled.move(user, None)
+        if user in self._unsettled:
+            self.settle()
+        for logs in (self.logs, self._settled):
+            logs.move(user, None)
+        self.moves.append(Move(user, None))
 
-    def reassign(self, guest: str, accounts: Collection[str], link: Link) -> None:
+    def reassign(self, guest: str, accounts: Collection[str], link: Link, login_time: float) -> None:
         """Move what a guest sent in a visit that a new login has shown to be another account's."""
         users, (sender,) = sorted({*accounts, *link.accounts}), checksums([guest])
         stored = {log: self.logs.get(log, users) for log in (SHOWINGS, CLICKS, LINES)}
         times = [ts for records, _ in stored.values() for ts in records["ts"][records["sender"] == sender].tolist()]
-        found = visits.owners(link, [GuestEvent(ts, 0, b"") for ts in times] + visits.events_of(link))
-        owner_at = {ts: users.index(user) if user else NO_ONE for ts, user in zip(times, found, strict=False)}
+        found = visits.owners_of_more(link, [GuestEvent(ts, 0, b"") for ts in times])
+        owner_at = {ts: users.index(user) if user else NO_ONE for ts, user in zip(times, found, strict=True)}
 
         first_moved = math.inf
         for records, owners in stored.values():
@@ -103,6 +133,9 @@ class PendingActivity:
                 records["shown_at"][records["ts"] >= first_moved] = NOT_SHOWN
             self.logs.replace(log, users, records[owners != NO_ONE], owners[owners != NO_ONE])
         self._reopen(users)
+        for account in filterfalse(self._post.is_local, link.accounts):
+            if theirs := self.logs.take(account):
+                self._hand_over(guest, account, login_time, theirs)
 
     def settle(self) -> None:
         if not self._unsettled:
@@ -145,11 +178,9 @@ class PendingActivity:
         self._events.append(events)
         self._items.append(items.astype(np.int32))
 
-    def _move(self, user: str, to: str | None) -> None:
-        if user in self._unsettled:
-            self.settle()
-        self.logs.move(user, to)
-        self.moves.append((user, to))
+    def _hand_over(self, guest: str, account: str, ts: float, records: dict[str, bytes]) -> MovedActivity:
+        self._post.hand_over(moved := MovedActivity(guest, account, ts, records, self.fatigue.shown_at, visitors={}))
+        return moved
 
     def _reopen(self, users: list[str]) -> None:
         for user in users:

@@ -7,6 +7,7 @@ from itertools import chain, compress
 
 import numpy as np
 
+from stream_recs.engine import visits
 from stream_recs.ingest.batch import Batch
 from stream_recs.ingest.events import ForgetEvent, MergeEvent
 from stream_recs.ingest.kinds import Kind
@@ -18,6 +19,7 @@ from stream_recs.store.activity import CLICKS, LINES, LOGS, SHOWINGS, TALLIES, L
 from stream_recs.store.connection import Store
 from stream_recs.store.fatigue import Fatigue
 from stream_recs.store.guests import Link
+from stream_recs.store.parcels import LinkCopy, Message, MovedActivity
 
 # For an event that is added to one log, how far before it each log is read. Each is then read up to the present.
 LOOK_BACK: dict[Log, dict[Log, float]] = {
@@ -46,11 +48,12 @@ def read_activity(store: Store, batch: Batch, links: Mapping[str, Link]) -> Stor
     events = [(SHOWINGS, batch.impressions.users, times), *_actions(batch)]
     users, since = _needed(events, list(_moving(batch, links)), links) if logs else ([], {})
     days = np.unique(np.append(times, times + 1) // DAY).astype(int).tolist()  # `exact_times` may be a little later
+    has_arrivals = any(isinstance(event, MovedActivity) for _, event, _ in batch.instructions)
     return StoredActivity(
         expiries,
         activity.read(store, expiries, users, since),
         outcomes.placements(store, days),
-        fatigue.learned(store) if days or TALLIES in logs else None,
+        fatigue.learned(store) if days or TALLIES in logs or has_arrivals else None,
     )
 
 
@@ -69,6 +72,15 @@ def _moving(batch: Batch, links: Mapping[str, Link]) -> Iterator[str]:
             yield event.user
         elif isinstance(event, MergeEvent) and (event.user not in links or links[event.user].accounts != {event.into}):
             yield from (event.user, event.into)
+        elif isinstance(event, Message) and not _repeats_a_login(event, links.get(event.guest)):
+            yield from event.users
+
+
+def _repeats_a_login(message: Message, stored: Link | None) -> bool:
+    """Whether it only tells a copy that its guest has logged in to its one account again."""
+    if not (stored and isinstance(message, LinkCopy)):
+        return False
+    return message.link.accounts == stored.accounts and not visits.is_shared(message.link)
 
 
 def _needed(

@@ -8,15 +8,19 @@ from stream_recs.ingest.batch import Batch, Impressions, Interactions
 from stream_recs.models.activity import DAY, ITEMS_PER_SHOWING, NO_VALUE, NOT_SHOWN, SHOWING, VALUE_UNIT, checksums
 from stream_recs.models.arrays import Array, indexed, ranges, starts_of
 from stream_recs.store.activity import LINES, Log
+from stream_recs.store.guests import PLACES
 
 Senders = Mapping[int, str]  # the merged guests who sent some events, by their places
 
 
 def exact_times(events: Interactions | Impressions, batch: Batch) -> Array:
-    """Undated events of one batch share a time of arrival. The smallest steps of a float put them in order."""
+    """Undated events of one batch share a time of arrival. The smallest steps of a float put them in order.
+
+    An event that has come from another shard has the place that it had there in the low bits of its own.
+    """
     times = np.array(events.times)
     if batch.undated:
-        times += np.isin(times, list(batch.undated)) * np.spacing(times) * events.places
+        times += np.isin(times, list(batch.undated)) * np.spacing(times) * np.remainder(events.places, PLACES)
     return times
 
 

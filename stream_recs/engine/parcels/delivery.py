@@ -1,0 +1,40 @@
+"""Parcels as a batch, so that a shard commits them as it does events."""
+
+from collections.abc import Iterable
+
+from stream_recs.ingest.batch import Batch, Instruction
+from stream_recs.settings import Settings
+from stream_recs.store.guests import PLACES
+from stream_recs.store.parcels import LateEvent, LateImpression, LateInteraction, Message
+
+
+class Delivery(Batch):
+    """Late events are its interactions and impressions, under their guests' ids. The rest are its instructions."""
+
+    def __init__(self, settings: Settings, messages: Iterable[Message]) -> None:
+        super().__init__(settings)
+        self.late: dict[int, LateEvent] = {}  # by place
+        self.closing_cycles: set[str] = set()  # the accounts whose own links must go, since they lead back to them
+        self._first_late: dict[str, int] = {}  # the place of each guest's first
+        for k, message in enumerate(messages):
+            if isinstance(message, LateEvent):
+                self._add_late(k * PLACES + message.arrival % PLACES, message)
+            else:
+                self.instructions.append(Instruction(k * PLACES, message, ts=0))
+
+    def has_late_events_before(self, place: int, guest: str) -> bool:
+        return self._first_late.get(guest, place) < place
+
+    def _add_late(self, place: int, event: LateEvent) -> None:
+        self.late[place] = event
+        self._first_late.setdefault(event.guest, place)
+        if event.is_undated:
+            self.undated.add(event.ts)
+        if isinstance(event, LateImpression):
+            self.impressions.append(place, event.guest, event.items, event.placement, event.ts)
+        elif isinstance(event, LateInteraction):
+            self.interactions.append(place, event.guest, event.item, event.kind, event.rating, event.ts)
+            if event.value is not None:
+                self.values[place] = event.value
+            if event.is_overtaken:
+                self.overtaken.add(place)
