@@ -43,12 +43,12 @@ def dump(path: Path, **flags: Any) -> None:
 
 @click.command()
 @file_argument
-@setting_flags("redis_url", "namespace", "shards")
+@setting_flags("redis_url", "namespace")
+@click.option("--shards", metavar="VALUE", help="How many shards the namespace is to have.  [default: as in FILE]")
 def restore(path: Path, **flags: Any) -> None:
     """Fill an empty namespace from a dump.
 
-    The namespace and the server need not be those that were dumped. It gets as many shards as the dump has, unless
-    you give another number. If it is interrupted, run it again.
+    The namespace and the server need not be those that were dumped. If it is interrupted, run it again.
     """
     settings = read_settings(**flags | {"redis_url": read_settings(**flags).redis_url or LOCAL_REDIS})
     try:

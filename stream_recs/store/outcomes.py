@@ -101,14 +101,10 @@ def _latest(store: Store, count: int | None) -> dict[int, list[bytes]]:
     return values
 
 
-def shared_out(stored: Iterable[bytes], shards: int) -> list[bytes]:
-    """One placement's stored values for other shards. The first gets the counts, and the rest only its name.
-
-    A click on an earlier showing knows only the checksum of its placement.
-    """
+def added_up(stored: Iterable[bytes]) -> bytes:
+    """One stored value for those that several shards have of a placement."""
     names, counts = zip(*map(_decode, stored), strict=True)
-    shares = [reduce(_sum, counts), *[no_counts()] * (shards - 1)]
-    return [msgspec.json.encode((names[0], share)) for share in shares]
+    return msgspec.json.encode((names[0], reduce(_sum, counts)))
 
 
 def _by_placement(values: Iterable[bytes]) -> dict[str, Outcomes]:

@@ -1,19 +1,22 @@
 """`dump` and `restore` with shards and on a cluster, and changing the number of shards with them."""
 
+import gzip
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from itertools import count
+from itertools import batched, count, product
 from types import SimpleNamespace
 from uuid import uuid4
 
+import msgspec
 import numpy as np
 import pytest
 
 from stream_recs import Incompatible, Recommender, Unavailable
 from stream_recs.engine.committer import Committer
+from stream_recs.engine.parcels.courier import Courier
 from stream_recs.engine.restoring import restore
 from stream_recs.models import co_ratings as sums
 from stream_recs.settings import read_settings
@@ -22,11 +25,14 @@ from stream_recs.store.backup import values
 from stream_recs.store.backup.claim import Claim
 from stream_recs.store.backup.dump import dump
 from stream_recs.store.backup.resharding import ratings, table
+from stream_recs.store.head import current_head
 from stream_recs.store.layout import Keys
 from stream_recs.store.offsets import Span
-from tests.core.scenes import DAY, START, buy, click, forget, ids, listing, rate, refund, show
+from tests.core.scenes import DAY, START, buy, click, forget, ids, listing, merge, rate, refund, show
 from tests.core.test_backup import command, midway
+from tests.core.test_format import SAVED, answers
 from tests.kafka.servers import wait_until
+from tests.shards import people
 
 USERS = [*(f"u{k}" for k in range(30)), "ü {shard1:v4}: 7"]
 GUESTS = [f"guest {k}" for k in range(12)]
@@ -103,6 +109,7 @@ def scene(seed, start, size):
             31: rate(user, item, dice.randint(1, 10) / 2, at),
             20: show(user, dice.sample(ITEMS, 6), at, dice.choice(["home", "cart"])),
             10: buy(user, item, at, value=dice.randint(1, 50)),
+            3: merge(dice.choice(GUESTS), dice.choice(USERS), at),
             2: refund(user, item, at),
             2.5: click(user, item, at, "unrate"),
             0.5: forget(dice.choice(USERS), at),
@@ -129,6 +136,11 @@ def begin(recs):
     recs.learn([*catalogue, listing("i0", 1, boost=2), {"user": "no item"}])
     recs.experiments.start("home", ["for_you", "best_sellers"], at=START)
     learn(recs, scene(0, 0, 400))
+    with pytest.MonkeyPatch.context() as patch:  # so that the models are in a snapshot, and in the journals after it
+        patch.setattr("stream_recs.engine.saving.SNAPSHOT_AFTER_COMMITS", 0)
+        patch.setattr("stream_recs.engine.saving.SNAPSHOT_BYTES_PER_COMMIT", 1 << 40)
+        patch.setattr("stream_recs.store.next_snapshot.WAIT", 0)
+        wait_until(lambda: not recs.engine.refresh() and current_head(recs.store).snapshot, "it has a snapshot")
     recs.learn([rate("long", f"rare {k}", k % 5, 10_000) for k in range(300)])  # its profile is stored in two parts
     recs.learn([show("long", ITEMS[:5], 10_000 + k) for k in range(40)])  # and its showings in two pages
     recs.learn([listing("i24", 10_100, deleted=True), forget("gone", 10_100)])
@@ -234,8 +246,8 @@ def test_a_moved_namespace_answers_as_before_and_goes_on_like_one_that_never_mov
     assert busiest.read(copy.store) == source.busiest
     assert shares(copy) == native.shares
 
-    go_on(copy)
-    assert exact(copy) == source.exact_later
+    go_on(copy)  # with shards a guest's events follow the rest of their batch, which may change a count of visits
+    assert exact(copy) == source.exact_later | {"histories": native.exact_later["histories"]}
     assert shares(open_recs("new")) == native.shares_later
 
 
@@ -262,6 +274,54 @@ def test_sums_are_the_same_in_many_small_steps_and_a_row_that_a_scan_repeats_cou
     copy = moved(open_recs("new"), 4)
     assert shares(copy) == native.shares
     assert exact(copy) == source.exact
+
+
+@pytest.mark.parametrize("seed", [10])
+def test_shared_browsers_end_as_on_one_shard_however_often_their_shards_change(open_recs, moved, seed):
+    people.open_shop(still := open_recs())
+    moving = moved(still)
+    for events, shards in zip(batched(people.stream(seed, 160)[:160], 40, strict=True), (1, 4, 3, 1), strict=True):
+        moving = moved(moving, shards)
+        for recs, event in product((still, moving), events):
+            recs.learn([event])
+        assert people.state(moving) == people.state(still)
+
+
+def test_a_visit_that_went_to_another_shard_still_joins_up_with_a_late_event(open_recs, moved):
+    guest, ann, bob = (people.in_shard(number, name) for number, name in enumerate(["guest", "ann", "bob"]))
+    source = open_recs()
+    learn(
+        source, [merge(guest, ann), merge(guest, bob, DAY), *(click(guest, "a", DAY - k * 1000) for k in range(1, 9))]
+    )
+    copy = moved(source, people.SHARDS)
+    copy.learn([click(guest, "late", DAY - 9000)])
+    assert (copy.history(ann), ids(copy.history(bob))) == ([], ["a", "late"])
+
+
+def test_of_two_logins_at_one_time_that_after_the_change_is_the_later(open_recs, moved):
+    source = open_recs()
+    for at in range(5):
+        source.learn([click("guest", "a", at)])
+    source.learn([merge("guest", "ann", 10)])
+    copy = moved(source, 4)
+    copy.learn([merge("guest", "bob", 10)])
+    copy.learn([click("guest", "b", DAY)])
+    assert [ids(copy.history(user)) for user in ("ann", "bob")] == [["a"], ["b"]]
+
+
+def test_a_parcel_on_its_way_is_kept_by_a_plain_restore_and_refused_by_a_change_of_shards(
+    open_recs, moved, monkeypatch
+):
+    source, guest, account = open_recs(shards=4), people.in_shard(0, "guest"), people.in_shard(1, "account")
+    with monkeypatch.context() as patch:
+        patch.setattr(Courier, "_read", lambda *_: {})
+        source.learn([click(guest, "a"), merge(guest, account, 1)])
+    with pytest.raises(Incompatible, match="on its way from one shard to another"):
+        moved(source, 2)
+    copy = moved(source)
+    assert not copy.history(account)
+    copy.learn([])
+    assert ids(moved(copy, 2).history(account)) == ["a"]
 
 
 def test_raters_from_several_shards_are_cut_to_the_latest(open_recs, moved):
@@ -314,6 +374,21 @@ def test_uneven_offsets_are_kept_by_a_plain_restore_and_refused_by_a_change_of_s
     resharded = moved(copy, 2)
     commit(resharded, 2, USERS)
     assert resharded.stats().events == 3 * len(USERS)
+
+
+def test_format_1_is_refused_and_format_2_is_resharded_with_no_redis_installed(open_recs, moved, monkeypatch):
+    def saved_in(version):
+        saved = msgspec.msgpack.decode(gzip.decompress((SAVED / f"{version}.msgpack.gz").read_bytes()))
+        recs = open_recs()
+        for key, payload in saved["keys"].items():
+            recs.store.redis.restore(f"{recs.settings.namespace}:{key}", 0, payload)
+        return recs, saved
+
+    monkeypatch.setattr("stream_recs.store.server.find_server", lambda: None)
+    with pytest.raises(Incompatible, match="because it holds format 1"):
+        moved(saved_in(1)[0], 3)
+    source, saved = saved_in(2)
+    assert answers(moved(source, 3), saved["users"], saved["items"]) == saved["answers"]
 
 
 def test_a_key_that_no_rule_knows_is_refused_before_anything_is_written(open_recs, target, path):

@@ -41,7 +41,7 @@ class _Filling:
         for part in self._parts:
             part.finish()  # what follows reads some of it back
 
-        links.write(self._spool, self._shards, dump.header.shards)
+        links.write(self._spool, self._shards, self._source.heads)
         self._write_experiments()
         for number, shard in enumerate(self._shards):
             raters = (user.decode() for user, _ in self._spool.fields(USERS_OF_SHARD % number))

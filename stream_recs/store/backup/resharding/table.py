@@ -37,8 +37,9 @@ def _sum_for_one(field: bytes, stored: Sequence[bytes], shards: int) -> dict[int
     return {shard_number(field.decode(), shards): b"%d" % sum(map(int, stored))}
 
 
-def _outcomes(_field: bytes, stored: Sequence[bytes], shards: int) -> dict[int, bytes]:
-    return dict(enumerate(outcomes.shared_out(stored, shards)))
+def _outcomes(_field: bytes, stored: Sequence[bytes], _shards: int) -> dict[int, bytes]:
+    """Only their sum over all shards is ever shown, so the first shard gets them."""
+    return {0: outcomes.added_up(stored)}
 
 
 def _users_of_a_note(_field: bytes, stored: Sequence[bytes], shards: int) -> dict[int, bytes]:
