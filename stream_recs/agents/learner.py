@@ -88,7 +88,7 @@ class Learner:
         await self._run(f"{self._redis} to write the lists", self._refresh)
 
     def _refresh(self) -> None:
-        self.needs_maintenance = self._engine.refresh(hurried=self._lag > BACKLOG)
+        self.needs_maintenance = self._engine.refresh(hurried=self._lag > BACKLOG, in_a_group=True)
         self._metrics.refreshed(self._lag + self._unreadable_lag, self._unreadable_lag)
         self._refreshed_at = time.monotonic()
 

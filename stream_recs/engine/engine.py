@@ -128,16 +128,17 @@ class Engine:
                 self._batch_size = _next_batch_size(batch, cost)
             return report
 
-    def refresh(self, hurried: bool = False) -> bool:
+    def refresh(self, hurried: bool = False, in_a_group: bool = False) -> bool:
         """Bring the lists up to date, and do a little maintenance. True if there is more of that to do.
 
         Call it after committing and, in a long-running writer, a few times a second when idle.
         Pass `hurried` under a backlog: users' lists and trending are still made, and the rest is put off.
+        Workers `in_a_group` take turns to write many items' neighbours to several shards.
         """
         with self._working():
-            return self._writer.persist(partial(self._refresh, hurried))
+            return self._writer.persist(partial(self._refresh, hurried, in_a_group))
 
-    def _refresh(self, hurried: bool) -> bool:
+    def _refresh(self, hurried: bool, in_a_group: bool) -> bool:
         self._restore_lookups()
         self._committer.deliver()
         heads = current_heads(self._sync.session)
@@ -146,7 +147,7 @@ class Engine:
         self._committer.gather()
         if any(head.copies < heads[HUB].copies for head in heads):
             self._writer.copy_to_shards()
-        self._refresher.refresh(heads, hurried)
+        self._refresher.refresh(heads, hurried, in_a_group)
         return self._maintenance.do_some(heads, hurried)
 
     @contextmanager

@@ -13,7 +13,7 @@ from stream_recs.engine.stale_lists import MAX_LISTS, Profiles, StaleLists
 from stream_recs.engine.sync import Basis, Sync
 from stream_recs.engine.threads import ahead
 from stream_recs.models.arrays import Array
-from stream_recs.store import catalogue, lists
+from stream_recs.store import catalogue, lists, neighbour_lease
 from stream_recs.store.connection import HUB
 from stream_recs.store.head import Head
 from stream_recs.store.transaction import Transaction
@@ -45,34 +45,38 @@ class Refresher:
     def __init__(self, sync: Sync) -> None:
         self._sync = sync
         self._stale: dict[int, StaleLists] = {}
-        self._neighbours_due = 0.0
+        self._started_at, self._neighbours_due = time.time(), 0.0
 
     def stale(self, index: int) -> StaleLists:
         if index not in self._stale:
-            self._stale[index] = StaleLists(self._sync, index)
+            self._stale[index] = StaleLists(self._sync, index, self._started_at)
         return self._stale[index]
 
     def stale_bytes(self) -> int:
         return sum(sum(map(len, stale.profiles.values())) for stale in self._stale.values())
 
-    def refresh(self, heads: list[Head], hurried: bool) -> None:
+    def refresh(self, heads: list[Head], hurried: bool, in_a_group: bool) -> None:
         """Write the stale users' lists, the hot lists and the changed items' neighbours, in that order."""
         stale = {index: self.stale(index) for index in range(1, len(heads)) or [HUB]}
         for index, own in stale.items():
             own.add_abandoned(ABANDONED_AFTER)
             own.add_renewals(heads[index].events, 0 if hurried else RENEWALS)
         groups, basis = {index: own.groups() for index, own in stale.items()}, self._sync.basis
-        _, replica = basis
+        session, replica = basis
         replica.train()
         commit, since = replica.registry.commit, min(head.similar for head in heads)
         with_neighbours = since < commit and not (hurried and time.monotonic() < self._neighbours_due)
+        changed = [NO_ITEMS, NO_ITEMS]
+        if with_neighbours:
+            changed = [replica.models.changed_since(since), replica.gathering.recounted_since(since)]
+        needs_lease = in_a_group and len(heads) > 1 and max(map(len, changed)) > MAX_LISTS
+        if needs_lease and not neighbour_lease.take(session, cuts_rest_short=not (hurried or self._others_are_busy())):
+            with_neighbours, needs_lease, changed = False, False, [NO_ITEMS, NO_ITEMS]
         is_stale = any(own.profiles or own.notes for own in stale.values())
         if not (is_stale or with_neighbours or min(head.trending for head in heads) < commit):
             return
 
-        hot_lists, changed = HotLists(replica), [NO_ITEMS, NO_ITEMS]
-        if with_neighbours:
-            changed = [replica.models.changed_since(since), replica.gathering.recounted_since(since)]
+        hot_lists = HotLists(replica)
         steps, parts = _steps(groups, *changed), set(range(len(heads)))
         users_done_at = time.monotonic()
         with ahead(partial(self._rank, basis, since), steps) as each_ranked:
@@ -89,11 +93,19 @@ class Refresher:
                     self._mark_written(index, step, transaction.head.events)
                 if step.ends_users:
                     users_done_at = time.monotonic()
+                if needs_lease:
+                    neighbour_lease.renew(session)
                 if not parts:
                     break
         if with_neighbours:
-            now = time.monotonic()
-            self._neighbours_due = now + max(HURRIED_NEIGHBOURS_EVERY, 20 * (now - users_done_at))
+            rest = max(HURRIED_NEIGHBOURS_EVERY, 20 * (time.monotonic() - users_done_at))
+            self._neighbours_due = time.monotonic() + rest
+            if needs_lease:
+                neighbour_lease.rest(session, rest)
+
+    def _others_are_busy(self) -> bool:
+        """Whether other writers have commits whose users' lists they are yet to write."""
+        return any(lists.count_notes(shard) > len(self.stale(shard.index).notes) for shard in self._sync.session.shards)
 
     def _rank(self, basis: Basis, since: int, step: _Step) -> _Ranked:
         (_, replica), item_lists = basis, list[NeighbourLists | PurchaseLists]()

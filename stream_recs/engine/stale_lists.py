@@ -1,5 +1,6 @@
 """The users whose lists are stale, from the commit that changed them until their lists are written."""
 
+import math
 import time
 from collections.abc import Collection, Iterable
 
@@ -19,8 +20,8 @@ Profiles = dict[str, bytes]
 
 
 class StaleLists:
-    def __init__(self, sync: Sync, index: int) -> None:
-        """Those of the shard that has this index among the parts."""
+    def __init__(self, sync: Sync, index: int, started_at: float) -> None:
+        """Those of the shard that has this index among the parts, in a writer that started at this time."""
         self._sync, self._index = sync, index
         self.profiles: Profiles = {}  # what each list is to be made from; empty if the user is gone
         self._split: set[str] = set()  # those of them that Redis holds in two parts
@@ -28,7 +29,7 @@ class StaleLists:
         self._basis: Basis | None = None  # that the profiles were read on
         self._foreign_commits = 0  # the replica's count when the first of the profiles was read
         self._renewals = Renewals(sync.store.settings.shards)
-        self._is_starting = True  # then any note is taken over at once, since it may be from its own last run
+        self._takes_over_before = started_at  # such a note may be from its own last run. It is 0 once it has looked
         self._looked_for_notes_at = 0.0
 
     def add(self, changed: Profiles, split: Collection[str], notes: Iterable[str], are_current: bool = True) -> None:
@@ -45,18 +46,18 @@ class StaleLists:
         self.notes += notes
 
     def add_abandoned(self, after: float) -> None:
-        """Take on the lists that other writers have left stale for `after` seconds."""
+        """Take on the lists of other writers that have been silent for `after` seconds."""
         self._drop_if_outdated()
-        if not self._is_starting and time.monotonic() < self._looked_for_notes_at + after / 8:
+        if not self._takes_over_before and time.monotonic() < self._looked_for_notes_at + after / 8:
             return
         while notes := lists.abandoned_notes(
-            self._sync.session.part(self._index), set(self.notes), 0 if self._is_starting else after
+            self._sync.session.part(self._index), set(self.notes), after, self._takes_over_before
         ):
             users = list({user: None for users in notes.values() for user in users})
             stored = profiles.read(self._sync.session.part(self._index), users)
             self.add(stored.whole, stored.older, notes, are_current=False)
             self._sync.trained()  # so that it knows every item in these profiles
-        self._is_starting, self._looked_for_notes_at = False, time.monotonic()
+        self._takes_over_before, self._looked_for_notes_at = 0, time.monotonic()
 
     def add_renewals(self, events: int, limit: int) -> None:
         """Take on the lists of some users who have been away for a while. The shard has this many `events`."""
@@ -120,4 +121,6 @@ class StaleLists:
         """On another basis, the profiles may be from commits that Redis has lost. Its notes say what is still stale."""
         if self._basis != self._sync.basis:
             self.clear()
-            self._basis, self._is_starting = self._sync.basis, True
+            if self._basis:
+                self._takes_over_before = math.inf
+            self._basis = self._sync.basis

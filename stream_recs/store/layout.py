@@ -95,6 +95,7 @@ class Keys:
         self.journal = own + "journal"
         self.snapshot = own + "snapshot"
         self.next_snapshot = own + "snapshot:next"
+        self.neighbour_lease = own + "similar:lease"
         self.snapshot_lease = own + "snapshot:lease"
         self.co_ratings = own + "co-ratings"
         self.co_ratings_log = own + "co-ratings:log"

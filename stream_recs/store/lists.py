@@ -37,7 +37,7 @@ def write_shared(transaction: Transaction, values: Mapping[str, bytes]) -> None:
 
 def note_stale(transaction: Transaction, users: list[str]) -> str:
     """Note that these users need new lists, so that another writer makes them if this one dies. Returns its name."""
-    note = f"{time.time():.3f} {transaction.token}"
+    note = f"{time.time():.3f} {transaction.token} {transaction.store.name}"
     transaction.write("HSET", transaction.keys.stale_lists, note, msgspec.msgpack.encode(users))
     return note
 
@@ -46,9 +46,22 @@ def remove_notes(transaction: Transaction, notes: Collection[str]) -> None:
     transaction.write_all("HDEL", transaction.keys.stale_lists, notes)
 
 
-def abandoned_notes(store: Store, own: Collection[str], older_than: float) -> dict[str, list[str]]:
-    """Some of other writers' old notes, each with its users."""
-    key = store.keys.stale_lists
-    notes = [note for note in map(bytes.decode, store.redis.hkeys(key)) if note not in own]
-    old = [note for note in notes if abs(time.time() - float(note.split()[0])) >= older_than][:NOTES_AT_ONCE]
+def count_notes(store: Store) -> int:
+    return int(store.redis.hlen(store.keys.stale_lists))
+
+
+def abandoned_notes(store: Store, own: Collection[str], silent_for: float, before: float) -> dict[str, list[str]]:
+    """Some of other writers' notes, each with its users.
+
+    They are those from `before` a time, and those of writers that have left none for `silent_for` seconds.
+    """
+    key, now = store.keys.stale_lists, time.time()
+    notes = [(note, *_time_and_writer(note)) for note in map(bytes.decode, store.redis.hkeys(key)) if note not in own]
+    active = {writer for _, at, writer in notes if abs(now - at) < silent_for}
+    old = [note for note, at, writer in notes if at < before or writer not in active][:NOTES_AT_ONCE]
     return {note: msgspec.msgpack.decode(users) for note in old if (users := store.redis.hget(key, note))}
+
+
+def _time_and_writer(note: str) -> tuple[float, str]:
+    words = note.split()
+    return float(words[0]), words[-1]

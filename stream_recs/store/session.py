@@ -6,6 +6,7 @@ session came from the server that takes the session's writes.
 """
 
 import logging
+import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,7 @@ class Session(View):
         super().__init__(store)
         self.keys, self.index, self.hub = store.keys, store.index, hub or store.hub if store.index else self
         self._parts, self.has_saved_settings = [self], False
+        self.name = secrets.token_hex(4)
         self._server: tuple[str, int] | None = None
         self._replicas, self._ask_at, self._skip_until = 0, 0.0, 0.0
         shared = store.redis.connection_pool

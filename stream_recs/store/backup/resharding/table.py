@@ -55,6 +55,7 @@ RULES: dict[str, Move | Combined] = {
     "offsets": Move.TO_EVERY_PART,
     "dead_letters": Move.HUB_ONLY,
     **dict.fromkeys(("turn", "turn_holder", "receipts", "heartbeats", "never_set", "snapshot_lease"), Move.DROPPED),
+    "neighbour_lease": Move.DROPPED,
     **dict.fromkeys(("copies", "outbox", "parcels", "next_snapshot"), Move.DROPPED),  # all have been applied
     # Users. A tombstone is hashed, so nothing tells whose shard it belongs in.
     **dict.fromkeys(("profiles", "older_profiles", "evicted", "blank_profiles", "lists", "older_seen"), Move.BY_USER),
