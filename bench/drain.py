@@ -8,7 +8,7 @@ import psutil
 
 from bench.processes import PATIENCE, Process, cpu_seconds
 from stream_recs.store.connection import Store
-from stream_recs.store.head import current_head, read_head
+from stream_recs.store.head import current_head
 
 CONSUMING = r"reading \d+ partitions"
 POLL = 0.025
@@ -25,18 +25,19 @@ class Finish:
         self.counted = 0
 
     def reached(self) -> bool:
-        keys = self._store.keys
-        fields, stale = self._store.redis.pipeline().hgetall(keys.head).hlen(keys.stale_lists).execute()
-        head = read_head(fields)
-        if head.events > self.counted:
-            self.counted, self._deadline = head.events, time.monotonic() + PATIENCE
+        counted = stale = 0
+        for shard in self._store.shards:
+            reads = shard.redis.pipeline().hget(shard.keys.head, "events").hlen(shard.keys.stale_lists)
+            events, notes = reads.execute()
+            counted, stale = counted + int(events or 0), stale + notes
+        head = current_head(self._store)
+        if counted > self.counted:
+            self.counted, self._deadline = counted, time.monotonic() + PATIENCE
         for writer in self._writers:
             writer.check()
             if head.rejected or time.monotonic() > self._deadline:
-                raise writer.failure(
-                    f"counted {head.events:,} of {self._events:,} events and rejected {head.rejected:,}"
-                )
-        if head.events < self._events:
+                raise writer.failure(f"counted {counted:,} of {self._events:,} events and rejected {head.rejected:,}")
+        if counted < self._events:
             return False
         self._last_commit = self._last_commit or head.commit
         return not stale and min(head.trending, head.similar) >= self._last_commit
@@ -65,6 +66,12 @@ class Drain:
         return self.samples[-1].events / self.samples[-1].seconds
 
 
+def wait_for_maintenance(store: Store) -> None:
+    heads = None
+    while heads != (heads := list(map(current_head, store.parts))):
+        time.sleep(QUIET)
+
+
 def redis_cpu_seconds(store: Store) -> float:
     used = store.redis.info("cpu")  # its children rewrite the append-only file
     return float(sum(used[f"used_cpu_{mode}{whose}"] for mode in ("user", "sys") for whose in ("", "_children")))
@@ -86,7 +93,5 @@ def drain(worker: Process, store: Store, broker: psutil.Process, events: int) ->
         time.sleep(POLL)
     samples.append(sample(events))
     spent = {name: seconds - before[name] for name, seconds in cpu().items()}
-    head = None
-    while head != (head := current_head(store)):
-        time.sleep(QUIET)
+    wait_for_maintenance(store)
     return Drain(samples, sample(events), spent)

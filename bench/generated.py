@@ -36,6 +36,25 @@ def skewed(path: Path, events: int, users: int, items: int) -> Log:
     )
 
 
+def rapid(path: Path, events: int, users: int, items: int, rate: int) -> Log:
+    """`rate` clicks a second, of users and items as skewed as in `skewed`. A user's clicks come at random times."""
+    return _write(
+        path,
+        f"""
+        with clicks as (select n, floor({users} * draw(n, 1) ^ 2)::bigint as who from range({events}) rows(n))
+        select who,
+            if(
+                draw(n, 2) < 0.5,
+                floor({items} * draw(n, 3) ^ 5),
+                (floor({items} * draw(who, 4) ^ 3) + floor(50 * draw(n, 5))) % {items}
+            ) as what,
+            n / {rate} as second
+        from clicks
+        """,
+        time_type="decimal(16, 6)",
+    )
+
+
 def churning(path: Path, events: int, days: float) -> Log:
     """Steady traffic in which each visitor comes once, for five clicks, and each item is on show for a month."""
     new_items = events / 30
@@ -102,13 +121,13 @@ def catalogue(path: Path, items: int) -> Path:
     return path
 
 
-def _write(path: Path, clicks: str) -> Log:
+def _write(path: Path, clicks: str, time_type: str = "bigint") -> Log:
     with duckdb.connect() as database:
         database.execute("create macro draw(key, salt) as md5_number_lower(key || ':' || salt) / 2 ^ 64")
         database.sql(
             f"""
             select 'u' || who as "user", 'i' || what::bigint as item, 'click' as kind, null as rating,
-                ({START} + second)::bigint as ts
+                ({START} + second)::{time_type} as ts
             from ({clicks}) order by ts, who, what
             """
         ).write_csv(str(path))

@@ -21,6 +21,7 @@ class Log:
     events: int
     rated: bool
     scale: tuple[int, int]
+    first_ts: float
     last_ts: float
 
     @classmethod
@@ -29,15 +30,15 @@ class Log:
             header = duckdb.read_csv(str(path), header=True, all_varchar=True).columns
             if header != list(COLUMNS):
                 raise BadInput(f"{path} must have the columns {','.join(COLUMNS)}")
-            ((events, lowest, highest, last_ts),) = _query(
-                path, "select count(*), min(rating), max(rating), max(ts) from log"
+            ((events, lowest, highest, first_ts, last_ts),) = _query(
+                path, "select count(*), min(rating), max(rating), min(ts), max(ts) from log"
             )
         except duckdb.Error as error:
             raise BadInput(f"cannot read {path}: {str(error).splitlines()[0]}") from None
         if last_ts is None:
             raise BadInput(f"{path} has no events with a time")
         scale = min(floor(lowest or 0), 0), max(ceil(highest or 0), 5)
-        return cls(path, path.name.partition(".")[0], events, highest is not None, scale, last_ts)
+        return cls(path, path.name.partition(".")[0], events, highest is not None, scale, first_ts, last_ts)
 
     def by_activity(self, column: str) -> list[tuple[str, int]]:
         """The users or the items, each with its number of events, fewest first."""

@@ -32,12 +32,14 @@ class Site:
 
     def start(self, *arguments: object, **settings: object) -> Process:
         """Run a `stream-recs` command."""
-        settings |= {"redis_url": self.recs.settings.redis_url, "kafka": self.kafka}
-        settings |= {"rating_min": self.log.scale[0], "rating_max": self.log.scale[1]}
+        return Process([sys.executable, "-m", "stream_recs", *arguments], self.environment(**settings))
+
+    def environment(self, **settings: object) -> dict[str, str]:
+        settings |= {"redis_url": self.recs.settings.redis_url, "namespace": self.recs.settings.namespace}
+        settings |= {"kafka": self.kafka, "rating_min": self.log.scale[0], "rating_max": self.log.scale[1]}
         if self.topics:
             settings |= {f"{role}_topic": f"{self.topics}.{role}" for role in ("ratings", "clicks", "items")}
-        environment = {f"STREAM_RECS_{name.upper()}": str(value) for name, value in settings.items()}
-        return Process([sys.executable, "-m", "stream_recs", *arguments], environment)
+        return {f"STREAM_RECS_{name.upper()}": str(value) for name, value in settings.items()}
 
     def run(self, *arguments: object, **settings: object) -> float:
         """The seconds that a command takes, as a whole process."""
@@ -70,9 +72,12 @@ class Rig(ExitStack):
         return self.enter_context(kafka.Broker())
 
     @contextmanager
-    def site(self, log: Log) -> Iterator[Site]:
+    def site(self, log: Log, namespace: str = "recs") -> Iterator[Site]:
         """An empty Redis with no topics."""
-        with throwaway_server("--appendonly", "yes", "--appendfsync", "everysec") as url, Recommender(url) as recs:
+        with (
+            throwaway_server("--appendonly", "yes", "--appendfsync", "everysec") as url,
+            Recommender(url, namespace=namespace) as recs,
+        ):
             yield Site(log, recs)
 
     def with_new_topics(self, site: Site) -> Site:

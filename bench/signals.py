@@ -147,10 +147,14 @@ def gains(replica: Replica, rank: Callable[[Replica, Array], Array], cases: Sequ
         for entry in news:
             replica.accept(entry)
         replica.train()
-        seen = set(profile["item"].tolist())
-        fresh = [item for item in rank(replica, profile).tolist() if item not in seen]
-        scores.append(ndcg([replica.registry.names[item] or "" for item in fresh[:LIST_LENGTH]], request.wanted))
+        scores.append(gain(replica, rank, request, profile))
     return np.array(scores)
+
+
+def gain(replica: Replica, rank: Callable[[Replica, Array], Array], request: Request, profile: Array) -> float:
+    seen = set(profile["item"].tolist())
+    fresh = [item for item in rank(replica, profile).tolist() if item not in seen]
+    return ndcg([replica.registry.names[item] or "" for item in fresh[:LIST_LENGTH]], request.wanted)
 
 
 def column(variants: Iterator[Variant], cases: Sequence[Case]) -> dict[str, str]:

@@ -10,11 +10,11 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 KAFKA_LIBRARIES = ["aiokafka==0.14.0", "async-timeout==5.0.1", "faust-streaming==0.15.3"]  # from its constraints.txt
 
 
-def unpacked() -> Path | None:
+def unpacked(commit: str = COMMIT) -> Path | None:
     """The folder that holds its package, unless the history lacks it. It is kept, for numba's cache."""
-    folder = CHECKOUT / ".cache" / "releases" / COMMIT
+    folder = CHECKOUT / ".cache" / "releases" / commit
     if not folder.is_dir():
-        archive = subprocess.run(["git", "archive", COMMIT, "stream_recs"], cwd=CHECKOUT, capture_output=True)
+        archive = subprocess.run(["git", "archive", commit, "stream_recs"], cwd=CHECKOUT, capture_output=True)
         if archive.returncode:
             return None
         folder.parent.mkdir(parents=True, exist_ok=True)

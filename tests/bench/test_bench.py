@@ -6,6 +6,7 @@ import json
 import subprocess
 import sys
 from collections import Counter, defaultdict
+from types import SimpleNamespace
 
 import pytest
 
@@ -95,6 +96,11 @@ def test_the_skewed_log_has_the_size_asked_for(tmp_path):
     assert sum(count for _, count in items.most_common(4)) > 0.15 * len(rows)
     assert rows == sorted(rows, key=lambda row: int(row["ts"]))
     assert rows == rows_of(generated.skewed(tmp_path / "again.csv", 20_000, 4000, 400))
+
+
+def test_the_rapid_log_has_the_rate_asked_for(tmp_path):
+    log = generated.rapid(tmp_path / "log.csv", 20_000, 4000, 400, rate=200_000)
+    assert (log.events, log.last_ts - log.first_ts) == (20_000, pytest.approx(0.1, abs=1e-4))
 
 
 def test_in_the_churning_log_nothing_stays(tmp_path):
@@ -198,6 +204,11 @@ def test_every_section_runs(need, tmp_path, monkeypatch):
         monkeypatch.setattr(SECTIONS["pages"], name, size)
     for name, size in {"TRICKLE": 10, "HISTORY": 100, "CLICKS": 10}.items():
         monkeypatch.setattr(SECTIONS["bytes"], name, size)
+    for name, size in {"EVENTS": 3000, "SHARDS": 2, "BUSIEST_WORKER": {2: 0.6}}.items():
+        monkeypatch.setattr(SECTIONS["shards"], name, size)
+    monkeypatch.setattr(SECTIONS["shard-nodes"], "HIDINGS", 2)
+    monkeypatch.setattr(SECTIONS["shard-quality"], "REQUESTS", 100)
+    monkeypatch.setattr(SECTIONS["one-shard"], "release", SimpleNamespace(unpacked=lambda _: ROOT))  # spares a compile
     monkeypatch.setattr(freshness, "SECONDS_AT", {2000: 1, 1: 1})
     with Rig([generated.skewed(tmp_path / "log.csv", 3000, 600, 60)], scale_events=5000) as rig:
         for name, section in SECTIONS.items():
