@@ -41,6 +41,9 @@ SHAPING = (
     "shards",
 )
 
+HOW_TO_REBUILD = "rebuild in a new namespace with `stream-recs replay`, or with `copy-tombstones` and `load`"
+HOW_TO_RESHARD = "change it with `stream-recs dump` and `restore --shards`"
+
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
 
@@ -146,8 +149,7 @@ class Settings(BaseSettings):
             if name in self.model_fields_set and not agrees:
                 raise Incompatible(
                     f"namespace {self.namespace!r} was built with {name}={value}, not {own}: "
-                    "leave the setting out, or rebuild in a new namespace with `stream-recs replay`, or with "
-                    "`copy-tombstones` and `load`"
+                    f"leave the setting out, or {HOW_TO_RESHARD if name == 'shards' else HOW_TO_REBUILD}"
                 )
         return self.model_copy(update=stored)
 

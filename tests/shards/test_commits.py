@@ -140,7 +140,7 @@ def test_the_number_of_shards_is_saved(open_recs):
     assert early.settings.shards == open_recs().settings.shards == 3
     open_recs("one").learn(stream(1))
     for name in ("a", "one"):
-        with pytest.raises(Incompatible, match="was built with shards="):
+        with pytest.raises(Incompatible, match=r"was built with shards=.*`restore --shards`"):
             open_recs(name, shards=2)
 
 
