@@ -5,8 +5,8 @@ A test that no rule here fits may also be given that mark in its own file.
 
 from stream_recs.store.server import find_server
 
-# These start Kafka, a browser or a machine of their own.
-FIXTURES = {"new_broker", "mock_broker", "any_stack", "browser", "unshare"}
+# These start Kafka, a cluster, a browser or a machine of their own.
+FIXTURES = {"new_broker", "mock_broker", "any_stack", "redis_cluster", "browser", "unshare"}
 
 # Starts of tests' ids, after `tests/`.
 LONG = (
@@ -22,6 +22,8 @@ LONG = (
     "evaluate/test_tasks.py",
     "files/test_bounds.py",
     "files/test_loading.py::test_killed",
+    "shards/test_cluster.py",
+    "shards/test_moving_slots.py",
     "web/test_idle_connections.py",
     "web/test_up.py",
     "web/test_http_events.py::test_a_server_that_cannot_get_its_turn",
