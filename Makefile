@@ -6,7 +6,7 @@ BIN := .venv/bin
 READY := .venv/ready
 IN_PARALLEL := --numprocesses logical --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-all lint chaos bench
+.PHONY: demo test test-slow lint chaos bench
 
 demo: $(READY)
 	$(BIN)/stream-recs demo
@@ -14,8 +14,8 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest $(IN_PARALLEL) -k 'not test_chaos_' -m 'not slow'
 
-test-all: $(READY)
-	$(BIN)/pytest $(IN_PARALLEL) -k 'not test_chaos_'
+test-slow: $(READY)
+	$(BIN)/pytest $(IN_PARALLEL) -k 'not test_chaos_' -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -18,7 +18,7 @@ from stream_recs.engine.registry import Registry
 from stream_recs.engine.threads import background
 from stream_recs.ingest.kinds import kinds_under
 from stream_recs.models import profiles
-from stream_recs.models.activity import ITEM_SHOWINGS
+from stream_recs.models.activity import DAY, ITEM_SHOWINGS
 from stream_recs.models.arrays import Array
 from stream_recs.models.audiences import VISIT_GAP
 from stream_recs.models.ensemble import LABELS, Ensemble
@@ -69,7 +69,7 @@ class Replica:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.kinds = settings, kinds_under(settings)
         self.has_saved_scale = False  # whether `settings` has the namespace's rating scale, which may be saved late
-        self.retention = settings.retention_days * 86_400  # seconds
+        self.retention = settings.retention_days * DAY  # seconds
         self.registry = Registry()
         self.models = Ensemble(settings.factors, settings.negative_ratio, settings.seed)
         self.gathering = Gathering([Position()] * settings.shards if settings.shards > 1 else [])
