@@ -11,6 +11,8 @@ from stream_recs.engine.activity.reading import read_activity
 from stream_recs.engine.clock import TICK
 from stream_recs.engine.event_ids import find_repeats
 from stream_recs.engine.items import PendingItems, as_totals
+from stream_recs.engine.parcels import resent
+from stream_recs.engine.parcels.delivery import Delivery
 from stream_recs.engine.parcels.post import Post
 from stream_recs.engine.parcels.receiving import RECEIVERS
 from stream_recs.engine.pending import ATTRIBUTE_FIELDS, INSTRUCTIONS, MAX_EXPIRIES, PendingCommit
@@ -100,6 +102,9 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch, com
     )
 
     # Compute, with no I/O.
+    if isinstance(batch, Delivery) and (repeats := resent.take_out(batch, stored.links, stored_activity.records)):
+        interactions, impressions = interactions.without(repeats), impressions.without(repeats)
+        instructions = [each for each in instructions if each.place not in repeats]
     post = Post(store.index, store.settings.shards)
     pending = PendingCommit(replica, stored, stored_attributes, stored_activity, batch, head, post)
     for account in joined.keys() & batch.tombstones.keys():
@@ -218,7 +223,7 @@ def _write_letters_and_parcels(transaction: Transaction, rejects: list[Reject], 
         dead_letters.add_and_erase(transaction, rejects, pending.users.forgotten)
     elif rejects or pending.users.forgotten:
         contents[HUB] = parcels.encode(parcels.Letters(rejects, pending.users.forgotten))
-    outbox.send(transaction, contents)
+    outbox.send(transaction, contents, is_doubtful=pending.delivery is not None and bool(pending.delivery.doubtful))
     return bool(contents)
 
 

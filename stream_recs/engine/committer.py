@@ -31,6 +31,7 @@ class Committer:
         self._sync, self._refresher = sync, refresher
         self._store, self._writer = sync.store, sync.writer
         self._courier = Courier(sync, self._commit_delivery)
+        self._delivery_cost = 0  # of the largest since a batch's own commits, since it too must limit the next batch
 
     def commit(self, batch: Batch, wait_for_replicas: bool) -> Outcome:
         if len(self._store.parts) == 1:
@@ -74,7 +75,9 @@ class Committer:
         ]
         yield from outcomes
         if any(outcome.has_sent for outcome in outcomes):
+            self._delivery_cost = 0
             self._writer.persist(self._courier.deliver_to_shards)
+            yield Outcome(Report(0, [], []), self._delivery_cost)
 
         catch_up()  # so that little is left to read in the hub's turn
         yield self._commit_unless_past(HUB, parts.last, wait_for_replicas)
@@ -108,7 +111,9 @@ class Committer:
 
         while True:
             try:
-                return self._land(index, prepare, wait_for_replicas=False).has_sent
+                _, cost, has_sent = self._land(index, prepare, wait_for_replicas=False)
+                self._delivery_cost = max(self._delivery_cost, cost)
+                return has_sent
             except UnknownItems as unknown:
                 self._commit(HUB, Batch(self._sync.replica.settings), False, unknown.interactions)
 

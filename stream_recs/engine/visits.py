@@ -68,6 +68,10 @@ def note_elsewhere(link: Link, events: Iterable[GuestEvent]) -> None:
         link.elsewhere = latest[min(first_recent, len(latest) - USUAL_EVENTS) :]
 
 
+def last_to_arrive(link: Link) -> Login:
+    return max(link.logins, key=attrgetter("arrival"))
+
+
 def is_among(login: Login, logins: Iterable[Login]) -> bool:
     """Its account may have another name there."""
     return _in_order(login) in map(_in_order, logins)

@@ -1,6 +1,8 @@
 import pytest
 
+from stream_recs import Recommender
 from stream_recs.store.server import find_server
+from tests.shards.people import SHARDS
 from tests.shards.servers import RedisCluster
 
 
@@ -10,3 +12,18 @@ def redis_cluster(need, tmp_path_factory):
     need(find_server(), "redis-server or valkey-server")
     with RedisCluster(tmp_path_factory.mktemp("cluster")) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def open_sharded(redis_url, namespace):
+    """Opens recommenders of four shards on the real server. Those that are given one `name` share a namespace."""
+    opened = []
+
+    def open_one(name="a", **settings):
+        defaults = {"redis_url": redis_url, "namespace": f"{namespace}-{name}", "shards": SHARDS}
+        opened.append(Recommender(**defaults | settings))
+        return opened[-1]
+
+    yield open_one
+    for recs in opened:
+        recs.close()

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from itertools import islice, permutations
 
 import numpy as np
 
@@ -63,6 +64,39 @@ def open_shop(recs):
     recs.learn([click("first", item, -DAY) for item in ITEMS])
     recs.learn([show(in_shard(number, "viewer"), ITEMS, -DAY) for number in range(SHARDS)])
     recs.experiments.start("home", ["for_you", "trending"], at=START)
+
+
+def in_batches(events, seed):
+    dice, left = random.Random(seed), iter(events)
+    while batch := list(islice(left, dice.choice([1, 3, 10, 40]))):
+        yield batch
+
+
+def assert_in_step(recs):
+    """What must hold in whatever order the shards have dealt with a batch."""
+    users, store = [*BROWSERS, *ACCOUNTS], recs.store
+    histories = {user: recs.history(user) for user in ["first", *users]}
+    assert scores(recs.popular(100)) == Counter(each.item for history in histories.values() for each in history)
+    pairs = Counter()
+    for history in histories.values():
+        pairs.update(permutations([each.item for each in history if each.rating is not None], 2))
+    assert {pair: n for pair, (n, _) in co_rating_sums(recs).items()} == pairs
+
+    links, (experiment,) = guests.read_all_shards(store, users), experiments.read_all(store)
+    for guest, link in links.items():
+        assert histories[guest] == []
+        assert link.accounts.isdisjoint(links)
+    for shard in store.shards:
+        own = set(store.by_shard(users).get(shard, ()))
+        expected = {guest: link.logins for guest, link in links.items() if own & {guest, *link.accounts}}
+        copies = guests.read(shard, users)
+        assert {guest: link.logins for guest, link in copies.items()} == expected
+        assert {each.account for link in copies.values() for each in link.contributions} <= own
+        for key in [shard.keys.profiles, *(period.key(shard.keys) for period in activity.periods(shard))]:
+            assert {user.decode() for user in shard.redis.hkeys(key)} & {*users} <= own - links.keys()
+        visitors = experiments.read_visitors(shard, experiment, users)
+        assert visitors.keys() <= own - links.keys()
+        assert sum(arm.visitors for arm in experiments.read_sums(shard, experiment)) == len(visitors)
 
 
 def state(recs):

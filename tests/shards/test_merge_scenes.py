@@ -3,7 +3,6 @@
 # ruff: noqa: F401
 import pytest
 
-from stream_recs import Recommender
 from tests.core.conftest import learn
 from tests.core.test_best_sellers import (
     test_a_visit_that_turns_out_to_be_anothers_takes_its_purchase_along,
@@ -47,17 +46,7 @@ from tests.experiments.test_results import (
     test_forget_erases_a_record_even_of_a_stopped_experiment,
 )
 
-from .people import SHARDS
-
 
 @pytest.fixture
-def open_recs(redis_url, namespace):
-    opened = []
-
-    def open_one(**settings):
-        opened.append(Recommender(redis_url, namespace=f"{namespace}-{len(opened)}", shards=SHARDS, **settings))
-        return opened[-1]
-
-    yield open_one
-    for recs in opened:
-        recs.close()
+def open_recs(open_sharded):
+    return open_sharded

@@ -90,7 +90,7 @@ class Courier:
             return True
 
     def _trim(self, positions: list[Positions], at_once: bool) -> None:
-        for sender, (_, _, last, now) in enumerate(positions):
+        for sender, (*_, last, now) in enumerate(positions):
             delivered = outbox.delivered(positions, sender)
             if delivered != last.trimmed and (at_once or now > last.at + KEPT):
                 long_ago = {receiver: min(at, last.delivered.get(receiver, 0)) for receiver, at in delivered.items()}
@@ -99,9 +99,8 @@ class Courier:
 
 
 def _as_delivery(transaction: Transaction, new: list[Parcel]) -> Delivery:
-    messages = [message for parcel in new for message in parcels.decode_messages(parcel.content)]
-    delivery = Delivery(transaction.store.settings, messages)
-    links = [message.link for message in messages if isinstance(message, parcels.LinkCopy)]
+    delivery = Delivery(transaction.store.settings, new)
+    links = [message.link for _, message, _ in delivery.instructions if isinstance(message, parcels.LinkCopy)]
     delivery.closing_cycles = closing_cycles(
         transaction.store, {account for link in links for account in link.accounts}
     )

@@ -43,7 +43,7 @@ def _link_copy(pending: PendingCommit, message: LinkCopy) -> None:
         if new:
             _follow_merge(pending, guest, account)
     if message.has_new_login and earlier_logins and visits.is_shared(link):
-        _reassign(pending, guest, earlier_accounts, max(link.logins, key=attrgetter("arrival")).ts)
+        _reassign(pending, guest, earlier_accounts, visits.last_to_arrive(link).ts)
 
 
 def _reassign(pending: PendingCommit, guest: str, earlier_accounts: set[str], login_time: float) -> None:
