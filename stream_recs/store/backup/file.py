@@ -26,8 +26,8 @@ from stream_recs.store.replacing import replacing
 
 MAGIC, VERSION = b"stream-recs dump ", 2
 HOW_TO_FINISH = (  # what a `Header` says is unfinished
-    "run the workers until they have caught up, or `load` to its end, or else `serve` for a few seconds; "
-    "then stop them, and dump again"
+    "run the workers until they have caught up, or `load` to its end, or else `serve` without Kafka for a few "
+    "seconds; then stop them, and dump again"
 )
 MAX_LINE = 1 << 16
 DIGEST_BYTES = hashlib.sha256().digest_size
