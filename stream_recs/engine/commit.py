@@ -17,6 +17,7 @@ from stream_recs.engine.parcels.post import Post
 from stream_recs.engine.parcels.receiving import RECEIVERS
 from stream_recs.engine.pending import ATTRIBUTE_FIELDS, INSTRUCTIONS, MAX_EXPIRIES, PendingCommit
 from stream_recs.engine.purchases import buyer_changes
+from stream_recs.engine.registry import Registry
 from stream_recs.engine.replica import Replica
 from stream_recs.engine.users import Ragged
 from stream_recs.ingest.batch import Batch, Interactions, Report
@@ -80,6 +81,8 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch, com
     gathered = replica.gathering.waiting if store.keeps_items else []
     gathered_times = np.frombuffer(b"".join(entry.times for entry in gathered))
     duplicates, new_event_ids = find_repeats(batch.identities, registry.event_ids.keys)
+    if batch.is_read_again:
+        duplicates |= _up_to_deletions(batch, registry)
     shown_again, new_impression_ids = find_repeats(batch.impression_identities, registry.impression_ids.keys)
     impressions = batch.impressions.without(shown_again)
     interactions = batch.interactions.without(duplicates)
@@ -147,7 +150,7 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch, com
     users.write(transaction, user_changes)
     guests.write(transaction, pending.guests.changed, pending.guests.named_before)
     activity_bytes = _write_activity(transaction, pending.activity, pending.clock.settled, retention)
-    has_sent = _write_letters_and_parcels(transaction, rejects, pending)  # now that they have experiments' visitors
+    has_sent = _write_letters_and_parcels(transaction, rejects, batch, pending)  # they now have experiments' visitors
     stale_note = lists.note_stale(transaction, list(user_changes.profiles)) if store.keeps_users else None
 
     if rating_changes:
@@ -173,6 +176,15 @@ def prepare_commit(transaction: Transaction, replica: Replica, batch: Batch, com
         1 + 25 * len(after[0]) + 500 * (len(entry.metadata) + len(entry.removed)) + 400 * (commands + 10 * len(leaving))
     )
     return Commit(report, entry, user_changes, stale_note, cost + activity_bytes // 4, has_sent)
+
+
+def _up_to_deletions(batch: Batch, registry: Registry) -> set[int]:
+    """The places of the item events that are no later than their items' stored deletions.
+
+    A hub that took such a deletion again would drop the interactions that some shards have counted since.
+    """
+    of_items = (each for each in batch.instructions if isinstance(each.event, ItemEvent))
+    return {place for place, event, ts in of_items if ts <= registry.deleted_at.get(event.item, -1)}
 
 
 def _rating_changes(before: Ragged, after: Ragged) -> sums.RatingChanges | None:
@@ -216,11 +228,13 @@ def _note_gathering(transaction: Transaction, replica: Replica, pending: Pending
     transaction.deleted_items = pending.items.deleted
 
 
-def _write_letters_and_parcels(transaction: Transaction, rejects: list[Reject], pending: PendingCommit) -> bool:
+def _write_letters_and_parcels(
+    transaction: Transaction, rejects: list[Reject], batch: Batch, pending: PendingCommit
+) -> bool:
     """The hub keeps the dead letters. Says whether there are any parcels."""
     contents = {receiver: parcels.encode(messages) for receiver, messages in pending.post.messages.items()}
     if transaction.store.keeps_items:
-        dead_letters.add_and_erase(transaction, rejects, pending.users.forgotten)
+        dead_letters.add_and_erase(transaction, rejects, {*pending.users.forgotten, *batch.forgotten})
     elif rejects or pending.users.forgotten:
         contents[HUB] = parcels.encode(parcels.Letters(rejects, pending.users.forgotten))
     outbox.send(transaction, contents, is_doubtful=pending.delivery is not None and bool(pending.delivery.doubtful))

@@ -60,6 +60,9 @@ class Committer:
         catch_up()
         parts = split(self._writer.persist(lambda: with_accounts(batch, self._sync.session)), len(self._store.shards))
         catalogue = parts.catalogue
+        if (catalogue or parts.last.instructions) and self._is_in_some_shard(batch):
+            for part in (*catalogue, parts.last):
+                part.is_read_again = True
         if catalogue and offsets.are_past(offsets.of_part(self._store, batch.spans), batch.spans):
             yield from map(_skipped, catalogue)
             catalogue = []
@@ -84,6 +87,9 @@ class Committer:
         if parts.catalogue or parts.last.instructions:
             self._writer.copy_to_shards()
         self.gather()
+
+    def _is_in_some_shard(self, batch: Batch) -> bool:
+        return any(offsets.are_past(offsets.of_part(shard, batch.spans), batch.spans) for shard in self._store.shards)
 
     def _needs_the_hub(self, batch: Batch) -> bool:
         """Whether it has settings to save, or items to give numbers to."""

@@ -22,7 +22,7 @@ INTO_BITMAPS_AT_ONCE = 2000  # items
 
 class Maintenance:
     def __init__(self, sync: Sync, gather: Callable[[], None]) -> None:
-        self._sync, self._saver = sync, SnapshotSaver(sync, gather)
+        self._sync, self._gather, self._saver = sync, gather, SnapshotSaver(sync, gather)
         self._compactions: dict[int, Compaction] = {}  # by the index of their shard
         self._sellers_aged_at = 0  # an hour of the stream's clock
 
@@ -42,6 +42,7 @@ class Maintenance:
                 return has_more
             until = time.monotonic() + COMPACTION_SLICE
             for index in sorted(due, key=lambda index: -heads[index].logged_bytes):
+                self._gather()  # one gathering takes shards by number, and the latest Pearson neighbours must win
                 while self._compact(index) and (hurried or time.monotonic() < until):
                     pass
                 if not hurried and time.monotonic() >= until:

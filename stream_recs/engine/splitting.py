@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_recs.ingest.batch import MAX_BATCH_EVENTS, Batch, Impressions, Instruction, Interactions
-from stream_recs.ingest.events import ItemEvent
+from stream_recs.ingest.events import ForgetEvent, ItemEvent
 from stream_recs.store.layout import shard_number
 
 
@@ -39,6 +39,8 @@ def split(batch: Batch, shards: int) -> Split:
     for part in (*parts.shards, parts.last):
         part.spans, part.overtaken = batch.spans, overtaken
     parts.last.rejects, parts.last.skipped = batch.rejects, batch.skipped
+    # A shard's parcel says so too, but another writer may deliver that before these rejects are stored.
+    parts.last.forgotten = {event.user for _, event, _ in batch.instructions if isinstance(event, ForgetEvent)}
     return parts
 
 

@@ -121,7 +121,9 @@ class Sync:
             return False
         if head.catalogued_at <= replica.registry.commit:
             return True
-        return keeps_turn and replica.follow(self.session, Head(commit=head.hub_commit, token=head.hub_token))
+        is_near = head.hub_commit <= replica.registry.commit + FAR_BEHIND
+        hub_head = Head(commit=head.hub_commit, token=head.hub_token)
+        return (is_near or keeps_turn) and replica.follow(self.session, hub_head)
 
     def _follow(self, head: Head) -> bool:
         if self.replica.registry.commit:

@@ -64,6 +64,8 @@ class Batch(Checker):
         self.rejects: list[Reject] = []
         self.overtaken: set[int] = set()  # places; in a shard's part, those whose items the hub has deleted since
         self.tombstones: dict[str, float] = {}  # of the accounts that its merges name, if there are several shards
+        self.forgotten: set[str] = set()  # in a hub's part, the users whom the shards' parts forget
+        self.is_read_again = False  # in a hub's part, whether some shard had the batch already
         self.spans: dict[str, Span] = {}
         self._size = self._rejected_bytes = 0
 

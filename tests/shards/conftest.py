@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from stream_recs import Recommender
@@ -15,15 +17,21 @@ def redis_cluster(need, tmp_path_factory):
 
 
 @pytest.fixture
-def open_sharded(redis_url, namespace):
-    """Opens recommenders of four shards on the real server. Those that are given one `name` share a namespace."""
+def open_recs(redis_url, namespace):
+    """Opens recommenders on the real server. Those that are given one `name` share a namespace."""
     opened = []
 
     def open_one(name="a", **settings):
-        defaults = {"redis_url": redis_url, "namespace": f"{namespace}-{name}", "shards": SHARDS}
+        defaults = {"redis_url": redis_url, "namespace": f"{namespace}-{name}"}
         opened.append(Recommender(**defaults | settings))
         return opened[-1]
 
     yield open_one
     for recs in opened:
         recs.close()
+
+
+@pytest.fixture
+def open_sharded(open_recs):
+    """The same, with four shards."""
+    return partial(open_recs, shards=SHARDS)

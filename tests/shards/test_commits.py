@@ -6,7 +6,6 @@ import time
 import numpy as np
 import pytest
 
-from stream_recs import Recommender
 from stream_recs.engine import sampling
 from stream_recs.engine.committer import Committer
 from stream_recs.engine.loading import Load
@@ -21,19 +20,6 @@ from stream_recs.store.offsets import Span
 from stream_recs.store.writer import Writer
 
 START = 1_700_000_000
-
-
-@pytest.fixture
-def open_recs(redis_url, namespace):
-    opened = []
-
-    def open_one(name="a", **settings):
-        opened.append(Recommender(redis_url, namespace=f"{namespace}-{name}", **settings))
-        return opened[-1]
-
-    yield open_one
-    for recs in opened:
-        recs.close()
 
 
 def stream(count, seed=0, gap=30.0):
