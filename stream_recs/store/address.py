@@ -52,6 +52,7 @@ class Address:
 
     def __init__(self, url: str) -> None:
         self.cluster: Cluster | None = None  # `connect` finds out
+        self.skip_replicas_until: dict[Host | None, float] = {}  # by primary, for all the sessions that lead to it
         try:
             self._read(url)
             redis.ConnectionPool(**self._options).make_connection()  # this checks the options, and connects nowhere

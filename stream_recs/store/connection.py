@@ -175,6 +175,8 @@ class Store:
         try:
             reply: bytes = part.redis.execute_command(*command)
         except redis.RedisError as error:
+            if user is not None and "wrong key" in str(error) and self.shard_of(user) is not part:
+                return self.lookup(function, *arguments, user=user)  # the first writer has just saved `shards`
             if "Function not found" not in str(error):
                 raise self.explain(error) from None
             with self.explained():  # the server has restarted empty

@@ -38,7 +38,7 @@ class Session(View):
         self._parts, self.has_saved_settings = [self], False
         self.name = secrets.token_hex(4)
         self._server: tuple[str, int] | None = None
-        self._replicas, self._ask_at, self._skip_until = 0, 0.0, 0.0
+        self._replicas, self._ask_at = 0, 0.0
         shared = store.redis.connection_pool
         timeout = max(shared.connection_kwargs.get("socket_timeout") or 0, TIMEOUT)  # it blocks to wait for its turn
         options = shared.connection_kwargs | {
@@ -93,14 +93,14 @@ class Session(View):
         Only Sentinels or a cluster can say which replicas there are. Without either, it returns at once.
         A primary that Sentinel has retired goes on taking writes for several seconds, and then throws them away.
         """
-        give_up_at = time.monotonic() + REPLICA_PATIENCE
-        while self._replicas and time.monotonic() > self._skip_until:
+        give_up_at, skip_until = time.monotonic() + REPLICA_PATIENCE, self.address.skip_replicas_until
+        while self._replicas and time.monotonic() > skip_until.get(self._server, 0):
             if self.redis.wait(self._replicas, 200) >= self._replicas:
                 return
             self._ask_directory()
             if time.monotonic() > give_up_at:
                 log.warning("a replica of Redis at %s is not keeping up, so a failover may lose events", self.address)
-                self._skip_until = time.monotonic() + SKIP_SLOW_REPLICAS_FOR
+                skip_until[self._server] = time.monotonic() + SKIP_SLOW_REPLICAS_FOR
 
     def _ask_directory(self) -> None:
         if directory := self.address.directory:

@@ -16,6 +16,8 @@ from itertools import cycle, pairwise
 from zlib import crc32
 
 from stream_recs import Recommender
+from stream_recs.store import outbox
+from stream_recs.store.head import current_heads
 from tests.kafka.servers import wait_until
 
 LONG = os.environ.get("CHAOS") == "long"
@@ -23,7 +25,7 @@ SEED = int(os.environ.get("CHAOS_SEED", "0"))
 ROUNDS = 3 if LONG else 1
 EVENTS_PER_SECOND = 2000 if LONG else 400
 BAD_EVERY, SHOWN_EVERY = 500, 5
-LOGIN_EVERY = 500 if LONG else 50  # events, if the traffic has logins
+LOGIN_EVERY = 200 if LONG else 50  # events, if the traffic has logins
 
 # Which visitors expire depends on the order in which partitions are read, so none may.
 SETTINGS = {"rating_max": 10, "retention_days": 100_000, "partitions": 3}
@@ -93,6 +95,19 @@ def users_with_lists(recs):
     return sorted(user for shard in recs.store.shards for user in shard.redis.hkeys(shard.keys.lists))
 
 
+def has_undelivered_parcels(store):
+    positions = list(map(outbox.positions, store.parts))
+    return any(outbox.undelivered(positions, part.index) for part in store.parts)
+
+
+def is_at_rest(store):
+    """With several shards, merges and the numbers of users follow a little after the events."""
+    if has_undelivered_parcels(store):
+        return False
+    heads = current_heads(store)
+    return all(head.similar == heads[0].commit for head in heads[1:])
+
+
 class Chaos:
     def __init__(self, stack, redis, log, cluster=None, events_per_second=EVENTS_PER_SECOND):
         self.stack, self.redis, self.cluster, self.dice = stack, redis, cluster, random.Random(SEED)
@@ -158,6 +173,7 @@ class Chaos:
             for worker in self.workers:
                 assert worker.process.poll() is None, worker.log
                 self.stack.caught_up(worker)
+            wait_until(lambda: is_at_rest(self.stack.recs.store), "all parcels are delivered, and all lists made")
         assert self._answers
         assert not self._failures
         items = sorted({event["item"] for event in self.sent + self.logins if "item" in event})

@@ -46,6 +46,11 @@ class Node(RedisServer):
     def is_running(self):
         return self.process.poll() is None
 
+    @property
+    def is_primary(self):
+        with suppress(redis.BusyLoadingError):
+            return self.client.role()[0] == b"master"
+
     def slots(self):
         """Its view: each range's first and last slot, and the ports of its primary and then its replicas."""
         return sorted(
@@ -112,7 +117,7 @@ class RedisCluster(ExitStack):
             with suppress(redis.RedisError):
                 views = [node.slots() for node in self._running]
                 listed = {port for _, _, ports in views[0] for port in ports}
-                replicas = [node for node in self._running if node.client.role()[0] == b"slave"]
+                replicas = [node for node in self._running if not node.is_primary]
                 return (
                     all(view == views[0] for view in views)
                     and all(node.port in listed and node.is_following for node in replicas)
@@ -146,28 +151,35 @@ class RedisCluster(ExitStack):
                 node.cluster("SETSLOT", slot, "NODE", target.id)
             self.settle()
 
-    def fail_over(self, key):
-        """Kill the primary of a key's slot, wait until its replica has taken over, and start it again as a replica."""
+    def fail_over(self, key, how="killed"):
+        """A key's primary is `killed` or `frozen` until its replica has taken over. It then comes back as a replica."""
         self.settle()
         old, replica = self.nodes_of(key)
-        old.kill()
-        wait_until(lambda: self.primary_of(key) is replica, "the replica has taken over")
-        old.start()
+        old.kill() if how == "killed" else old.freeze()
+        wait_until(lambda: replica.is_primary, "the replica has taken over")
+        old.start() if how == "killed" else old.thaw()
+        wait_until(lambda: not old.is_primary, "the old primary has stepped down")
         self.settle()
+
+    @contextmanager
+    def cut_off(self, replica):
+        """It gets no writes, while the cluster takes it to be healthy."""
+        replica.client.config_set("masterauth", "wrong", "masteruser", "nobody")
+        replica.client.client_kill_filter(_type="master")
+        try:
+            yield
+        finally:
+            replica.client.config_set("masterauth", replica.password or "", "masteruser", "")
 
     @contextmanager
     def losing_writes(self, key):
         """At the end a key's primary fails, and its replica takes over without the writes since the start."""
         self.settle()
         primary, replica = self.nodes_of(key)
-        replica.client.config_set("masterauth", "wrong")
-        replica.client.config_set("masteruser", "nobody")
-        replica.client.client_kill_filter(_type="master")
-        yield
-        primary.kill()
-        replica.client.config_set("masteruser", "")
-        replica.client.config_set("masterauth", replica.password or "")
-        wait_until(lambda: self.primary_of(key) is replica, "the replica has taken over")
+        with self.cut_off(replica):
+            yield
+            primary.kill()
+        wait_until(lambda: replica.is_primary, "the replica has taken over")
         primary.start()
         self.settle()
 

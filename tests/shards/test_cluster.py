@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from stream_recs import BadInput, Incompatible, Recommender, Unavailable
 from stream_recs.store import library
 from stream_recs.store.server import find_server, free_port
 from stream_recs.store.writability import check_writable
-from tests.core.scenes import CRITICS, chart, click, ids, two_camps
+from tests.core.scenes import CRITICS, chart, click, crowd, ids, two_camps
 from tests.core.test_rights import LEAST
 from tests.kafka.servers import wait_until
 from tests.shards.servers import RedisCluster
@@ -65,20 +66,44 @@ def test_the_url_may_name_any_node_or_several(redis_cluster, redis_url, namespac
         Recommender(redis_cluster.url.replace("/0", "/1"))
 
 
-def test_what_learn_has_acknowledged_survives_a_failover_and_readers_follow_it(redis_cluster):
+def test_learn_does_not_return_until_a_failover_can_no_longer_lose_it(redis_cluster, namespace, monkeypatch):
+    monkeypatch.setattr("stream_recs.store.session.REPLICA_PATIENCE", 90)
+    monkeypatch.setattr("stream_recs.store.writer.IN_DOUBT_PATIENCE", 90)
+    with Recommender(redis_cluster.url, namespace=namespace, shards=4) as recs, ThreadPoolExecutor() as threads:
+        recs.learn(chart("AB"))
+        with redis_cluster.losing_writes(recs.store.shard_of("u").keys.lookup):
+            learning = threads.submit(recs.learn, [click("u", "A")])
+            wait_until(lambda: recs.stats().events == 4, "the primary has it")
+            assert not learning.done()
+        assert learning.result().accepted == 1
+        assert (ids(recs.recommend("u")), recs.stats().events) == (["B"], 4)
+
+
+@pytest.mark.slow
+def test_python_and_http_follow_a_failover(redis_cluster):
     with serving(redis_cluster.url, shards=4) as served:
         recs = served.recs
         served.post(chart("ABC")).raise_for_status()
         assert served.items("/v1/users/u/recommendations") == ids(recs.recommend("u")) == ["A", "B", "C"]
-        key = recs.store.shard_of("u").keys.lookup
-        primary, replica = redis_cluster.nodes_of(key)
         recs.learn([click("u", "A")])
-        assert primary.client.info("commandstats")["cmdstat_wait"]["calls"]
-        redis_cluster.fail_over(key)
-        assert redis_cluster.primary_of(key) is replica
+        redis_cluster.fail_over(recs.store.shard_of("u").keys.lookup)
         assert served.items("/v1/users/u/recommendations") == ids(recs.recommend("u")) == ["B", "C"]
         served.post([click("u", "B")]).raise_for_status()
         assert (ids(recs.recommend("u")), recs.stats().events) == (["C"], 8)
+
+
+def test_a_replica_that_falls_behind_is_waited_for_once_and_not_for_each_shard(
+    redis_cluster, namespace, monkeypatch, caplog
+):
+    monkeypatch.setattr("stream_recs.store.session.REPLICA_PATIENCE", 1)
+    with Recommender(redis_cluster.url, namespace=namespace, shards=8) as recs:
+        primary, replica = redis_cluster.nodes_of(namespace)
+        assert sum(redis_cluster.primary_of(shard.keys.lookup) is primary for shard in recs.store.shards) > 1
+        with redis_cluster.cut_off(replica):
+            assert recs.learn(crowd("A", 100)).accepted == 100
+        redis_cluster.settle()
+        assert list(recs.store.address.skip_replicas_until) == [("127.0.0.1", primary.port)]
+    assert caplog.text.count("is not keeping up") == 1
 
 
 def test_every_node_that_has_a_part_is_checked(redis_cluster, namespace):

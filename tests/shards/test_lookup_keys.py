@@ -1,16 +1,21 @@
 """Which key a lookup must be called with, when a namespace has shards."""
 
+import asyncio
 import json
 import random
 import re
 from binascii import crc_hqx
 from collections import Counter
+from contextlib import ExitStack, aclosing
 from zlib import crc32
 
 import pytest
 import redis
 
+from stream_recs import BadInput, Recommender
 from stream_recs.store.layout import SHARD_TAG
+from stream_recs.store.pipeline import Pipeline
+from tests.core.scenes import chart, click, ids
 
 SHARDS = 5
 
@@ -75,6 +80,42 @@ def test_the_key_of_a_shard_that_does_not_exist_is_refused(store, recs):
     recs.learn([{"user": "u", "item": "a"}])
     with pytest.raises(redis.ResponseError, match=f"has one shard, and its key is {recs.settings.namespace}$"):
         recs.store.redis.fcall_ro("recs_for_user", 1, f"{recs.settings.namespace}:read:{SHARD_TAG % 0}", "u", 1)
+
+
+def test_python_picks_the_key_for_every_list(open_recs):
+    recs = open_recs(shards=SHARDS)
+    recs.learn([*chart("ABC"), *(click(user, "A") for user in "uvwxyz")])
+    for user in "uvwxyz":
+        shelf = {"list": "trending", "user": user}
+        lists = [recs.recommend(user), recs.recommend(user, model="popular"), recs.trending(user=user)]
+        lists += [recs.popular(user=user), recs.popular(300, user=user), *recs.page(None, [shelf])]
+        lists += recs.page(user, [{"list": "for_you"}])
+        assert list(map(ids, lists)) == [["B", "C"]] * 7
+        assert ids(recs.similar("B", user=user)) == ["C"]
+    with pytest.raises(BadInput, match="shelf 2: wrong key"):
+        recs.page(None, [{"list": "for_you", "user": user} for user in "uv"])
+
+
+def test_a_reader_that_was_there_before_the_first_write_finds_the_shards(redis_url, namespace, monkeypatch):
+    async def look_up(pipeline):
+        async with aclosing(pipeline):
+            return await pipeline.lookup("recs_for_user", "u", 10, user="u")
+
+    with ExitStack() as stack:
+        reader, other, writer = (
+            stack.enter_context(Recommender(redis_url, namespace=namespace, shards=shards))
+            for shards in (None, None, SHARDS)
+        )
+        send = reader.store.redis.execute_command
+
+        def write_just_before_the_lookup(*command, **options):
+            if command[:4] == ("FCALL_RO", "recs_for_user", 1, namespace):
+                writer.learn([*chart("AB"), click("u", "A")])
+            return send(*command, **options)
+
+        monkeypatch.setattr(reader.store.redis, "execute_command", write_just_before_the_lookup)
+        assert ids(reader.recommend("u")) == ["B"]
+        assert asyncio.run(look_up(Pipeline(other.store))) == reader.store.lookup("recs_for_user", "u", 10, user="u")
 
 
 def test_shards_spread_evenly_over_three_nodes():
