@@ -12,7 +12,7 @@ from stream_recs.engine.splitting import part_of, places_in, split
 from stream_recs.engine.sync import Sync
 from stream_recs.errors import Incompatible, OffsetsMoved
 from stream_recs.ingest.batch import Batch, Interactions, Report
-from stream_recs.store import early_writes, offsets
+from stream_recs.store import copies, early_writes, offsets
 from stream_recs.store.connection import HUB
 from stream_recs.store.migrations import upgrading
 from stream_recs.store.transaction import Transaction
@@ -154,6 +154,8 @@ class Committer:
                 upgrading.save_settings(transaction, replica.saved_settings(with_scale))
         if not (store.keeps_users or head.commit):
             early_writes.share(transaction)
+        if store.keeps_users and store.keeps_items and not head.commit:
+            copies.refuse_lost_hub(self._store)
         return prepare_commit(transaction, replica, batch, coming)
 
 

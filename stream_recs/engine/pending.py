@@ -77,7 +77,7 @@ class PendingCommit:
         self.ignored: list[int] = []  # the places of events that came too late to count
         self.rejects: list[Reject] = []  # events that would take what is stored past a limit
 
-        self.counted_only = 0  # interactions that are not learned here: those overtaken, and those forwarded
+        self.counted_only = 0  # interactions that are not learned here: of deleted items, or forwarded
 
         # The interactions that count: all but withdrawals and refunds.
         self.counted_users: list[str] = []
@@ -234,17 +234,17 @@ class PendingCommit:
 
     def _of_deleted_items(self, events: Interactions) -> set[int]:
         """The places of those that are older than their items' deletions."""
-        deleted_at, overtaken = self.items.deletion_time, self._batch.overtaken
+        deleted_at, came_first = self.items.deletion_time, self._batch.before_deletion
         of_items = zip(events.places, events.items, events.times, strict=True) if self.items.any_deleted else ()
         return {
             place
             for place, item, ts in of_items
-            if ts < deleted_at(item) or (place in overtaken and ts == deleted_at(item))
+            if ts < deleted_at(item) or (place in came_first and ts == deleted_at(item))
         }
 
     def _count_only(self, events: Interactions, of_deleted_items: set[int]) -> None:
-        """An event of a deleted item counts only if it arrived first, and was overtaken on the way to its shard."""
-        own = self._ignoring(events, list(of_deleted_items - self._batch.overtaken))
+        """An event of a deleted item counts only if it arrived before the deletion, which the hub committed first."""
+        own = self._ignoring(events, list(of_deleted_items - self._batch.before_deletion))
         records = as_records([0] * len(own), own.kinds, own.ratings, own.times, self._replica.kinds, self.scale)
         self.counted_only += int(in_effect(records).sum())
 

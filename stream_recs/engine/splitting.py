@@ -21,7 +21,7 @@ class Split(NamedTuple):
 
 
 def split(batch: Batch, shards: int) -> Split:
-    deleted_last, overtaken = _deletions(batch)
+    deleted_last, before_deletion = _deletions(batch)
     catalogue, last = list[Instruction](), list[Instruction]()
     of_users: list[list[Instruction]] = [[] for _ in range(shards)]
     for instruction in batch.instructions:
@@ -37,7 +37,7 @@ def split(batch: Batch, shards: int) -> Split:
         part_of(batch, last),
     )
     for part in (*parts.shards, parts.last):
-        part.spans, part.overtaken = batch.spans, overtaken
+        part.spans, part.before_deletion = batch.spans, before_deletion
     parts.last.rejects, parts.last.skipped = batch.rejects, batch.skipped
     # A shard's parcel says so too, but another writer may deliver that before these rejects are stored.
     parts.last.forgotten = {event.user for _, event, _ in batch.instructions if isinstance(event, ForgetEvent)}
@@ -69,9 +69,10 @@ def places_in(batch: Batch) -> list[int]:
 
 
 def _deletions(batch: Batch) -> tuple[set[str], set[int]]:
-    """The items that the batch deletes after all its interactions with them, and the places of those it overtakes.
+    """The items that the batch deletes after all its interactions with them, and the places of some interactions.
 
-    An item that has interactions after its deletion too must be deleted before any of them reach the shards.
+    An item that has interactions after its deletion too must be deleted before any of them reach the shards. The places
+    are those of the interactions that came before such a deletion.
     """
     deleted_at = {event.item: place for place, event, _ in batch.instructions if getattr(event, "deleted", False)}
     interactions = zip(batch.interactions.items, batch.interactions.places, strict=True) if deleted_at else ()

@@ -62,12 +62,14 @@ class Batch(Checker):
         self.values: dict[int, float] = {}  # by place, of the purchases and refunds that have one; never negative
         self.skipped: list[int] = []  # places
         self.rejects: list[Reject] = []
-        self.overtaken: set[int] = set()  # places; in a shard's part, those whose items the hub has deleted since
-        self.tombstones: dict[str, float] = {}  # of the accounts that its merges name, if there are several shards
-        self.forgotten: set[str] = set()  # in a hub's part, the users whom the shards' parts forget
-        self.is_read_again = False  # in a hub's part, whether some shard had the batch already
         self.spans: dict[str, Span] = {}
         self._size = self._rejected_bytes = 0
+
+        # With several shards, what a part of a batch must know of the other parts.
+        self.before_deletion: set[int] = set()  # the places of interactions whose items the hub has deleted since
+        self.tombstones: dict[str, float] = {}  # of the accounts that its merges name
+        self.forgotten: set[str] = set()  # the users whom the shards' parts forget
+        self.is_read_again = False  # whether some shard had the batch already
 
     def __len__(self) -> int:
         return self._size

@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_recs.errors import Incompatible
 from stream_recs.store import journal, rating_totals
-from stream_recs.store.connection import Store
+from stream_recs.store.connection import Shard, Store
 from stream_recs.store.head import Head
 from stream_recs.store.layout import Keys
 from stream_recs.store.refusals import Disconnected
@@ -87,6 +87,12 @@ def apply(transaction: Transaction, until: int) -> bool:
     if head.snapshot_shards != trimmed_for:
         journal.trim(transaction, journal.positions(head.snapshot_shards)[shard.index - 1].commit)
     return has_written or head.copies < until
+
+
+def refuse_lost_hub(hub: Store) -> None:
+    """Before a namespace is begun with one shard, make sure that it is no emptied hub whose shards are still there."""
+    if latest(Shard(hub, 0)):
+        raise _diverged(hub)
 
 
 def restore(transaction: Transaction, shard: Store, until: int) -> None:

@@ -58,7 +58,7 @@ class LateInteraction(LateEvent):
     kind: str
     rating: float | None
     value: float | None
-    is_overtaken: bool  # by its item's deletion
+    is_before_deletion: bool  # of its item, in the same batch
 
 
 class LateImpression(LateEvent):

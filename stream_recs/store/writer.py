@@ -123,15 +123,17 @@ class Writer:
         A shard first copies what the hub has written so far.
         """
         self._restore_hub()
-        until = None
+        until = 0 if index == HUB else None  # the last of the hub's records that the part is to have
         while True:
             with self._turn(index) as transaction:
-                if index != HUB and until is None:
-                    until = copies.latest_for(transaction)
-                if not (until and transaction.head.copies < until and copies.apply(transaction, until)):
-                    yield transaction
-                    return
-                transaction.finish()
+                until = copies.latest_for(transaction) if until is None else until
+                if transaction.head.copies < until:
+                    must_finish_first = copies.apply(transaction, until)
+                    if must_finish_first:
+                        transaction.finish()
+                        continue
+                yield transaction
+                return
 
     def doubt_hub(self) -> None:
         """Have the next turn make sure again that the hub has lost nothing."""

@@ -294,3 +294,10 @@ def test_events_that_a_shard_loses_for_good_leave_every_count(open_recs):
     roll_back(shard, before)
     recs.learn(events[-1:])
     assert counted(recs) == undisturbed(open_recs, [*events, events[-1]])
+
+
+def test_an_emptied_hub_is_not_taken_for_a_new_namespace(open_recs):
+    (recs := open_recs(shards=2)).learn(stream(20))
+    roll_back(recs.store, {})
+    with pytest.raises(Incompatible, match="restore a backup"):
+        open_recs().learn(stream(1))

@@ -41,5 +41,5 @@ class Delivery(Batch):
             self.interactions.append(place, event.guest, event.item, event.kind, event.rating, event.ts)
             if event.value is not None:
                 self.values[place] = event.value
-            if event.is_overtaken:
-                self.overtaken.add(place)
+            if event.is_before_deletion:
+                self.before_deletion.add(place)

@@ -58,5 +58,7 @@ def _as_messages(
         if isinstance(events, Impressions):
             yield LateImpression(*common, events.items[k], events.placements[k])
         else:
-            value, is_overtaken = batch.values.get(place), place in batch.overtaken
-            yield LateInteraction(*common, events.items[k], events.kinds[k], events.ratings[k], value, is_overtaken)
+            value, is_before_deletion = batch.values.get(place), place in batch.before_deletion
+            yield LateInteraction(
+                *common, events.items[k], events.kinds[k], events.ratings[k], value, is_before_deletion
+            )
