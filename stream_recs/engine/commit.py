@@ -10,12 +10,13 @@ from stream_recs.engine.activity.pending import PendingActivity
 from stream_recs.engine.activity.reading import read_activity
 from stream_recs.engine.clock import TICK
 from stream_recs.engine.event_ids import find_repeats
+from stream_recs.engine.instructions import ATTRIBUTE_FIELDS, INSTRUCTIONS
 from stream_recs.engine.items import PendingItems, as_totals
 from stream_recs.engine.parcels import resent
 from stream_recs.engine.parcels.delivery import Delivery
 from stream_recs.engine.parcels.post import Post
 from stream_recs.engine.parcels.receiving import RECEIVERS
-from stream_recs.engine.pending import ATTRIBUTE_FIELDS, INSTRUCTIONS, MAX_EXPIRIES, PendingCommit
+from stream_recs.engine.pending import MAX_EXPIRIES, PendingCommit
 from stream_recs.engine.purchases import buyer_changes
 from stream_recs.engine.registry import Registry
 from stream_recs.engine.replica import Replica
