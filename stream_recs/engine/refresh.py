@@ -18,7 +18,7 @@ from stream_recs.store.connection import HUB
 from stream_recs.store.head import Head
 from stream_recs.store.transaction import Transaction
 
-ABANDONED_AFTER = 8.0  # seconds; longer than a live writer under a backlog leaves lists stale
+ABANDONED_AFTER = 8.0  # seconds without a note, after which other writers take over the lists that a writer owes
 RENEWALS = 100  # of absent users' lists, in one refresh
 HURRIED_NEIGHBOURS_EVERY = 2.0  # seconds
 
@@ -93,6 +93,8 @@ class Refresher:
                     self._mark_written(index, step, transaction.head.events)
                 if step.ends_users:
                     users_done_at = time.monotonic()
+                for own in stale.values():
+                    own.stay_active(ABANDONED_AFTER / 3)
                 if needs_lease:
                     neighbour_lease.renew(session)
                 if not parts:

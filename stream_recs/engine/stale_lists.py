@@ -30,7 +30,7 @@ class StaleLists:
         self._foreign_commits = 0  # the replica's count when the first of the profiles was read
         self._renewals = Renewals(sync.store.settings.shards)
         self._takes_over_before = started_at  # such a note may be from its own last run. It is 0 once it has looked
-        self._looked_for_notes_at = 0.0
+        self._looked_for_notes_at = self._noted_at = 0.0
 
     def add(self, changed: Profiles, split: Collection[str], notes: Iterable[str], are_current: bool = True) -> None:
         """Profiles `are_current` if the replica has followed no other writer's commit since they were known."""
@@ -44,6 +44,15 @@ class StaleLists:
             self._split.difference_update(changed)
         self._split.update(split)
         self.notes += notes
+        self._noted_at = time.monotonic()
+
+    def stay_active(self, every: float) -> None:
+        """Leave an empty note now and then, or other writers would take a long refresh for silence and repeat it."""
+        if self.notes and time.monotonic() > self._noted_at + every:
+            with self._sync.transaction(self._index) as transaction:
+                note = lists.note_stale(transaction, [])
+            self.notes.append(note)
+            self._noted_at = time.monotonic()
 
     def add_abandoned(self, after: float) -> None:
         """Take on the lists of other writers that have been silent for `after` seconds."""
