@@ -5,22 +5,23 @@ It only saves work: two writers that do it at once do no harm.
 
 from stream_recs.store.connection import Store
 
-AT_WORK, RESTING = b"at work", b"resting"
+RESTING = b"resting"  # takes the place of the holder's name
 LEASE = 10  # seconds for which a worker that has died at it holds up the others
 
 
-def take(hub: Store, cuts_rest_short: bool) -> bool:
+def take(hub: Store, name: str, cuts_rest_short: bool) -> bool:
     """False while another worker is at it, and as a rule during the rest that follows."""
     key = hub.keys.neighbour_lease
-    if hub.redis.set(key, AT_WORK, nx=True, ex=LEASE):
+    if hub.redis.set(key, name, nx=True, ex=LEASE):
         return True
-    return (
-        cuts_rest_short and hub.redis.get(key) == RESTING and hub.redis.set(key, AT_WORK, ex=LEASE, get=True) != AT_WORK
-    )
+    holder = hub.redis.get(key)
+    if holder == RESTING and cuts_rest_short:
+        return hub.redis.set(key, name, ex=LEASE, get=True) in (RESTING, None)
+    return bool(holder == name.encode())  # its refresh has started again
 
 
-def renew(hub: Store) -> None:
-    hub.redis.set(hub.keys.neighbour_lease, AT_WORK, ex=LEASE)
+def renew(hub: Store, name: str) -> None:
+    hub.redis.set(hub.keys.neighbour_lease, name, ex=LEASE)
 
 
 def rest(hub: Store, seconds: float) -> None:
