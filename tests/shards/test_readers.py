@@ -91,8 +91,10 @@ def exported(recs):
     return [row.split(",")[:4] for row in file.getvalue().decode().splitlines()[1:]]
 
 
-def test_the_books_numbers(open_recs):
-    recs = open_recs(shrink=0, shards=SHARDS)
+@pytest.mark.parametrize("store", [{}, {"redis_url": None}], ids=["redis", "fakeredis"])
+def test_the_books_numbers(open_recs, monkeypatch, store):
+    monkeypatch.setattr("stream_recs.store.server.find_server", lambda: None)
+    recs = open_recs(shrink=0, shards=SHARDS, **store)
     recs.learn(CRITICS)
     assert len({recs.store.shard_of(event["user"]) for event in CRITICS}) > 2
     assert [(like.user, round(like.score, 4)) for like in recs.similar_users("Toby", n=5)] == [
@@ -204,7 +206,7 @@ def test_the_dashboard_gives_fatigue_over_all_shards(open_recs):
         for step in range(1, 40):
             events.append(show(user, ITEMS[:5], 60 * step))
             events += [click(user, item, 60 * step + 1) for item in ITEMS[:5] if dice.random() < 0.15]
-    one, several = open_recs(), open_recs(shards=SHARDS)
+    one, several = open_recs("one"), open_recs("several", shards=SHARDS)
     for recs in (one, several):
         recs.learn([*map(listing, ITEMS), *sorted(events, key=lambda event: event["ts"])])
     whole, combined = (read_overview(recs, engine_is_failing=False).fatigue for recs in (one, several))
@@ -219,7 +221,7 @@ def test_the_latest_raters_are_found_however_they_are_spread(open_recs, latest):
     events = [rate(user, "even", k % 5, k // 7) for k, user in enumerate(crowd)]
     events += [rate(user, "one shard last", 3, shard_number(user, SHARDS)) for user in crowd]
     found = []
-    for recs in (open_recs(), open_recs(shards=SHARDS)):
+    for recs in (open_recs("one"), open_recs("several", shards=SHARDS)):
         recs.learn(events)
         items = np.array(catalogue.item_numbers(recs.store, ["even", "one shard last"]))
         found.append(list(map(list, raters.read_all_shards(recs.store, items, latest))))
