@@ -51,7 +51,7 @@ def undisturbed(open_sharded):
 
 def test_another_writer_finishes_a_delivery_wherever_it_was_cut_short(open_sharded, undisturbed, monkeypatch):
     _, events, expected = undisturbed
-    deliver = Committer._commit_delivery
+    deliver, unfinished = Committer._commit_delivery, 0
     for deliveries in count():
         open_shop(dying := open_sharded(deliveries))
         left = iter(range(deliveries))
@@ -65,10 +65,10 @@ def test_another_writer_finishes_a_delivery_wherever_it_was_cut_short(open_shard
             patch.setattr(Committer, "_commit_delivery", deliver_or_die)
             in_three_commits(open_sharded(deliveries), events)
             break
-        assert state(dying) != expected
+        unfinished += state(dying) != expected  # the last parcel changes nothing that `state` shows
         read_on(other := open_sharded(deliveries), events)
         assert state(other) == expected
-    assert deliveries >= 4
+    assert unfinished >= max(deliveries - 1, 4)
 
 
 def test_a_refresh_alone_delivers_what_a_dead_writer_left(open_sharded, monkeypatch):
