@@ -1,4 +1,4 @@
-"""Which tests `make test` leaves to `make test-slow`, so that it stays near five minutes. Each is marked `slow`.
+"""Which tests `make test` leaves to `make test-slow`, so that it stays quick. Each is marked `slow`.
 
 A test that no rule here fits may also be given that mark in its own file.
 """

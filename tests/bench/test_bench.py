@@ -190,6 +190,7 @@ def test_the_command_prints_a_table_and_writes_json(need, tmp_path):
     assert [row["met"] for row in json.loads(results.read_text())["rows"]] == [True, None, True]
 
 
+@pytest.mark.timeout(1500)
 def test_every_section_runs(need, tmp_path, monkeypatch):
     need(kafka.installed() and find_server(), "Kafka and Redis")
     # rtrec would have to be fetched.
