@@ -13,7 +13,7 @@ from stream_recs.engine.sync import Sync
 from stream_recs.errors import Incompatible, OffsetsMoved
 from stream_recs.ingest.batch import Batch, Interactions, Report
 from stream_recs.store import copies, early_writes, offsets
-from stream_recs.store.connection import HUB
+from stream_recs.store.connection import HUB, Store
 from stream_recs.store.migrations import upgrading
 from stream_recs.store.transaction import Transaction
 
@@ -60,10 +60,10 @@ class Committer:
         catch_up()
         parts = split(self._writer.persist(lambda: with_accounts(batch, self._sync.session)), len(self._store.shards))
         catalogue = parts.catalogue
-        if (catalogue or parts.last.instructions) and self._is_in_some_shard(batch):
+        if (catalogue or parts.last.instructions) and any(_has(shard, batch) for shard in self._store.shards):
             for part in (*catalogue, parts.last):
                 part.is_read_again = True
-        if catalogue and offsets.are_past(offsets.of_part(self._store, batch.spans), batch.spans):
+        if catalogue and _has(self._store, batch):
             yield from map(_skipped, catalogue)
             catalogue = []
         if not catalogue and self._needs_the_hub(batch):
@@ -88,9 +88,6 @@ class Committer:
             self._writer.copy_to_shards()
         self.gather()
 
-    def _is_in_some_shard(self, batch: Batch) -> bool:
-        return any(offsets.are_past(offsets.of_part(shard, batch.spans), batch.spans) for shard in self._store.shards)
-
     def _needs_the_hub(self, batch: Batch) -> bool:
         """Whether it has settings to save, or items to give numbers to."""
         replica, interactions = self._sync.replica, batch.interactions
@@ -99,15 +96,12 @@ class Committer:
         return not all(map(replica.registry.numbers.__contains__, interactions.items))
 
     def _commit_unless_past(self, index: int, batch: Batch, wait_for_replicas: bool) -> Outcome:
-        while True:
-            try:
-                return self._commit(index, batch, wait_for_replicas)
-            except UnknownItems as unknown:
-                self._commit(HUB, part_of(batch), False, unknown.interactions)
-            except OffsetsMoved as moved:
-                if offsets.are_past(moved.stored, batch.spans):
-                    return _skipped(batch)
-                raise
+        try:
+            return self._commit(index, batch, wait_for_replicas)
+        except OffsetsMoved as moved:
+            if offsets.are_past(moved.stored, batch.spans):
+                return _skipped(batch)
+            raise
 
     def _commit_delivery(self, index: int, open_parcels: Callable[[Transaction], Batch]) -> bool:
         """It waits for no replica, since parcels that a shard loses are delivered again."""
@@ -115,13 +109,9 @@ class Committer:
         def prepare(transaction: Transaction) -> Commit:
             return self._prepare(open_parcels(transaction), NO_INTERACTIONS, transaction)
 
-        while True:
-            try:
-                _, cost, has_sent = self._land(index, prepare, wait_for_replicas=False)
-                self._delivery_cost = max(self._delivery_cost, cost)
-                return has_sent
-            except UnknownItems as unknown:
-                self._commit(HUB, Batch(self._sync.replica.settings), False, unknown.interactions)
+        _, cost, has_sent = self._land(index, prepare, wait_for_replicas=False)
+        self._delivery_cost = max(self._delivery_cost, cost)
+        return has_sent
 
     def _commit(
         self, index: int, batch: Batch, wait_for_replicas: bool, coming: Interactions = NO_INTERACTIONS
@@ -130,7 +120,12 @@ class Committer:
         return self._land(index, partial(self._prepare, batch, coming), wait_for_replicas)
 
     def _land(self, index: int, prepare: Callable[[Transaction], Commit], wait_for_replicas: bool) -> Outcome:
-        commit = self._writer.commit(prepare, wait_for_replicas, index)
+        while True:
+            try:
+                commit = self._writer.commit(prepare, wait_for_replicas, index)
+                break
+            except UnknownItems as unknown:
+                self._commit(HUB, Batch(self._sync.replica.settings), False, unknown.interactions)
         replica, users = self._sync.replica, commit.users
         is_next = commit.entry.parent == replica.position(index).token  # if not, it has come by way of the journal
         if is_next:
@@ -157,6 +152,10 @@ class Committer:
         if store.keeps_users and store.keeps_items and not head.commit:
             copies.refuse_lost_hub(self._store)
         return prepare_commit(transaction, replica, batch, coming)
+
+
+def _has(part: Store, batch: Batch) -> bool:
+    return offsets.are_past(offsets.of_part(part, batch.spans), batch.spans)
 
 
 def _has_ratings(interactions: Interactions) -> bool:
