@@ -9,7 +9,7 @@ from importlib.resources import files
 
 import redis
 
-from stream_recs.store import layout, limits, list_format
+from stream_recs.store import layout, limits
 
 VERSION = 9  # raise it with every change to the library, since only a newer one replaces what a server has
 
@@ -68,7 +68,9 @@ def _scoped(text: str, later: str) -> str:
 
 
 def _constants(on_cluster: bool) -> dict[str, object]:
-    from stream_recs.models import activity, audiences, flags, records  # they load NumPy, which a lookup does not need
+    # These load NumPy, which a lookup does not need.
+    from stream_recs.models import activity, audiences, flags, records
+    from stream_recs.store import list_format
 
     numbers = {
         name: value
